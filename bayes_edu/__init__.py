@@ -1,0 +1,6 @@
+"""Fast, checked Bayesian models for education research."""
+
+import lazy_loader
+
+# The exports are listed in __init__.pyi; each loads on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

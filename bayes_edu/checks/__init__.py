@@ -1,0 +1,1 @@
+"""Checks that every model gets by supplying its graph."""

@@ -1,0 +1,264 @@
+"""The base of every fit: draws, their verdict, and the verbs that all models share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_edu.checks.predictive import predictive_check
+from bayes_edu.checks.result import CheckResult
+from bayes_edu.checks.sensitivity import prior_sensitivity
+from bayes_edu.checks.simulation import observed_data, prior_predictive
+from bayes_edu.errors import DataError, listing, one_of, whole_number
+from bayes_edu.inference import graph as graphs
+from bayes_edu.inference.chains import require_memory
+from bayes_edu.inference.diagnostics import Diagnostics, flatten, mixing_table
+from bayes_edu.inference.sampler import Run, Settings
+from bayes_edu.output.tables import PROB, Summary, html_text, intervals
+
+if TYPE_CHECKING:
+    from bayes_edu.model import Model
+    from bayes_edu.output.figures import Plot
+
+
+def estimates(draws: xr.Dataset, prob: float = PROB) -> pd.DataFrame:
+    """Return ``mean``, ``sd``, ``lower``, ``upper``, ``ess`` and ``r_hat`` for each scalar."""
+    names, values = flatten(draws)
+    pooled = values.reshape(len(names), draws.sizes["chain"] * draws.sizes["draw"])
+    return intervals(pooled.T, prob, names).join(mixing_table(draws))
+
+
+class Fit[M: "Model"](ABC):
+    """A model's posterior. Checks may add groups to ``idata``; nothing changes the draws.
+
+    Attributes
+    ----------
+    model
+        The model that was fitted.
+    idata
+        ArviZ data. Its ``posterior`` is aligned, and in the user's units and labels.
+    raw
+        Unaligned joint draws of the graph's free variables. Pass these, not ``idata``, to PyMC's
+        own functions, which redraw from the prior any variable that they do not find.
+    reported
+        Every draw of the quantities that need no alignment, on which convergence was judged.
+    diagnostics
+        The verdict on convergence.
+    settings
+        The arguments of ``fit``, with the seed that was used.
+    """
+
+    def __init__(
+        self,
+        model: M,
+        idata: xr.DataTree,
+        raw: xr.Dataset,
+        reported: xr.Dataset,
+        diagnostics: Diagnostics,
+        settings: Settings,
+    ) -> None:
+        self.model, self.idata, self.raw, self.reported = model, idata, raw, reported
+        self.diagnostics, self.settings = diagnostics, settings
+
+    @classmethod
+    def from_run(cls, model: M, run: Run, settings: Settings, **groups: xr.Dataset) -> Self:
+        """Align a run's draws. Further ``groups`` join ``idata``, and are saved with it."""
+        posterior, people = model._identify(run)
+        if run.joint.sizes["draw"] == run.draws.sizes["draw"]:
+            posterior = posterior.assign(people)
+        elif people:
+            groups["person_posterior"] = posterior.sel(draw=run.joint.draw).assign(people)
+        if run.running is not None:
+            groups["person_summary"] = run.running
+        posterior.attrs["interrupted"] = int(run.diagnostics.interrupted)
+        groups |= {"sample_stats": run.sample_stats, "observed_data": observed_data(model)}
+        idata = xr.DataTree.from_dict({"posterior": posterior, **groups})
+        return cls(model, idata, run.joint, model._reported(run.draws), run.diagnostics, settings)
+
+    # What a model's fit supplies.
+
+    @abstractmethod
+    def _estimates(self, prob: float) -> pd.DataFrame:
+        """Return the rows of the summary, usually through ``estimates``. None names a person."""
+
+    @abstractmethod
+    def _findings(self) -> list[str]:
+        """Say in sentences what the fit shows, and what the data cannot tell."""
+
+    @abstractmethod
+    def _figures(self) -> Mapping[str, "Plot"]:
+        """Return the report's plots by caption. None shows an individual's ID or record."""
+
+    def _people(self) -> Mapping[str, pd.DataFrame]:
+        """Return tables of individuals by caption, for a report that asks for them."""
+        return {}
+
+    @abstractmethod
+    def predict(self, new: pd.DataFrame) -> pd.DataFrame:
+        """Predict for each row of ``new``, in its order and with its index."""
+
+    def _check_stored(self) -> None:
+        """Raise ValueError if loaded draws do not fit the model, before a kernel can see them.
+
+        A model whose stored values serve as indices extends this to check their range.
+        """
+        sampler = self.model._sampler()
+        for name, dims in sampler.free.items():
+            if self.raw[name].dims != ("chain", "draw", *dims):
+                raise ValueError(f"{name} has the wrong dims")
+        for dataset in (self.raw, self.joint, self.idata["posterior"]):
+            for dim in dataset.sizes.keys() & sampler.coords.keys():
+                if list(dataset[dim].to_numpy()) != list(sampler.coords[dim]):
+                    raise ValueError(f"the labels of {dim} do not match the stored data")
+
+    # What every fit gets.
+
+    @property
+    def joint(self) -> xr.Dataset:
+        """Aligned draws that include the person-level variables, thinned or not."""
+        return self.idata.get("person_posterior", self.idata["posterior"]).to_dataset()
+
+    def summary(self, prob: float = PROB) -> pd.DataFrame:
+        """Return the quantities that a paper reports, with the findings printed below them.
+
+        Parameters
+        ----------
+        prob
+            The probability between ``lower`` and ``upper``, with equal tails.
+        """
+        notes = [f"Intervals hold {prob:.0%} of the posterior.", *self._findings()]
+        return Summary.of(self._estimates(prob), [*notes, repr(self.diagnostics)])
+
+    def ppc(self, draws: int = 400) -> CheckResult:
+        """Compare statistics of the data with those of data simulated from the fit.
+
+        Parameters
+        ----------
+        draws
+            Replicated data sets. They are made one at a time, and not kept.
+        """
+        return predictive_check(self, whole_number("draws", draws, least=20))
+
+    def prior_sensitivity(self) -> CheckResult:
+        """Measure how far each result moves when the prior or the likelihood is power-scaled."""
+        return prior_sensitivity(self)
+
+    def extend(self, group: str, draws: int | None = None) -> xr.DataTree:
+        """Add a group to ``idata``, and return ``idata``.
+
+        Parameters
+        ----------
+        group
+            ``"posterior_predictive"``, ``"log_likelihood"`` or ``"prior"``.
+        draws
+            At most this many draws. By default, as many as the fit's memory budget allows.
+        """
+        one_of("group", group, ("posterior_predictive", "log_likelihood", "prior"))
+        cells = sum(values.size for values in self.model.observed.values())
+        if draws is None:
+            draws = max(100, int(self.settings.memory_budget * 1e9 / (8 * cells)))
+            draws = min(draws, 500) if group == "prior" else draws
+        if group == "prior":
+            prior = prior_predictive(self.model, draws, self.settings.seed)
+            for name in ("prior", "prior_predictive"):
+                self.idata[name] = prior[name].to_dataset()
+            return self.idata
+        kept = graphs.spaced(self.raw, whole_number("draws", draws))
+        size = cells * kept.sizes["chain"] * kept.sizes["draw"]
+        require_memory(8.0 * size, f"The {group} group", "Ask for fewer draws.")
+        self.idata[group] = self._pointwise(group, kept, size)
+        return self.idata
+
+    def _pointwise(self, group: str, draws: xr.Dataset, size: int) -> xr.Dataset:
+        """Compute replicates or log-likelihoods at these raw draws."""
+        graph, names = self.model.to_pymc(), list(self.model.observed)
+        if group == "log_likelihood":
+            function = graphs.log_density(graph, names, size)
+        else:
+            free = [rv.name for rv in graph.free_RVs]
+            function = graphs.simulator(graph, names, free, self.settings.seed)
+        return graphs.over_draws(graph, function, draws)
+
+    def loo(self, var_name: str | None = None) -> Any:
+        """Estimate out-of-sample fit by ArviZ's PSIS-LOO, which warns where it is unreliable.
+
+        Parameters
+        ----------
+        var_name
+            The observed variable to score, for a model that has several.
+        """
+        import arviz as az
+
+        if "log_likelihood" not in self.idata:
+            self.extend("log_likelihood")
+        names = list(self.idata["log_likelihood"].data_vars)
+        if var_name is None and len(names) > 1:
+            raise DataError(f"Name the likelihood to score: one of {listing(names)}.")
+        name = one_of("likelihood", var_name or names[0], names)
+        efficiency = np.nan_to_num(self.diagnostics.table["ess"].mean() / self.diagnostics.draws)
+        return az.loo(self.idata, var_name=name, reff=float(np.clip(efficiency, 0.05, 1)))
+
+    def save(self, path: str | PathLike[str], include_data: bool = True) -> None:
+        """Write the fit to one netCDF file, which ``load`` opens.
+
+        Parameters
+        ----------
+        path
+            The file. An existing one is replaced only once the new one is complete.
+        include_data
+            The file holds the students' data unless this is False. Then it keeps only the
+            summary, the verdict and the draws that describe no individual, and cannot predict.
+        """
+        from bayes_edu.output.storage import save
+
+        save(self, path, include_data)
+
+    def report(self, path: str | PathLike[str], include_people: bool = False) -> None:
+        """Write one self-contained HTML page about the fit.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        include_people
+            Whether to add tables of individuals, with their IDs.
+        """
+        from bayes_edu.output.report import write_report
+
+        write_report(self, path, include_people)
+
+    def __repr__(self) -> str:
+        return f"{self.model.title}\n{self.summary()!r}"
+
+    def _repr_html_(self) -> str:
+        return html_text(self.model.title) + self.summary()._repr_html_()
+
+
+def compare(fits: Mapping[str, Fit], var_name: str | None = None) -> pd.DataFrame:
+    """Rank fits of the same outcomes by PSIS-LOO, through ``az.compare``.
+
+    Parameters
+    ----------
+    fits
+        Two or more fits by name.
+    var_name
+        The observed variable to score, for models that have several.
+    """
+    import arviz as az
+
+    if not isinstance(fits, Mapping) or len(fits) < 2:
+        raise DataError('compare takes two or more named fits: {"a": fit_a, "b": fit_b}.')
+    (first_name, first), *others = fits.items()
+    for name, fit in others:
+        for variable in [var_name] if var_name else first.model.observed:
+            ours = first.model.observed[one_of("likelihood", variable, first.model.observed)]
+            if not np.array_equal(ours, fit.model.observed.get(variable, []), equal_nan=True):
+                raise DataError(
+                    f"{first_name!r} and {name!r} were fitted to different outcomes or rows, "
+                    "so their scores cannot be compared."
+                )
+    return az.compare({name: fit.loo(var_name) for name, fit in fits.items()})

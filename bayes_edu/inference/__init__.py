@@ -1,0 +1,1 @@
+"""Sampling, convergence, and evaluation of a model's graph."""

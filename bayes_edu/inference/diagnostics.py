@@ -1,0 +1,127 @@
+"""The verdict on convergence."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_edu.errors import listing
+from bayes_edu.inference.mixing import ess_and_rhat
+from bayes_edu.output.tables import html_text
+
+MAX_RHAT = 1.01
+MIN_ESS = 400
+
+
+def element_names(variable: xr.DataArray) -> Iterator[str]:
+    """Name each scalar in a variable as ArviZ does: ``name[label, label]``."""
+    labels = [variable[dim].to_numpy() for dim in variable.dims if dim not in ("chain", "draw")]
+    for combination in product(*labels):
+        suffix = f"[{', '.join(map(str, combination))}]" if combination else ""
+        yield f"{variable.name}{suffix}"
+
+
+def flatten(draws: xr.Dataset) -> tuple[list[str], np.ndarray]:
+    """Return the name of each scalar and its draws, as (scalar, chain, draw)."""
+    shape = (draws.sizes["chain"], draws.sizes["draw"])
+    variables = [v.transpose(..., "chain", "draw") for v in draws.data_vars.values() if v.size]
+    names = [name for variable in variables for name in element_names(variable)]
+    blocks = [variable.to_numpy().reshape(-1, *shape) for variable in variables]
+    values = np.concatenate(blocks or [np.empty((0, *shape))], dtype=float)
+    return names, np.ascontiguousarray(values)
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """Whether a fit can be trusted: R-hat at most 1.01 and bulk ESS at least 400.
+
+    Attributes
+    ----------
+    table
+        Bulk ESS and R-hat of each reported quantity that varies.
+    draws
+        Stored draws, over all chains.
+    sweeps_per_draw
+        The tuned sampler's final sweeps for each stored draw; 0 for NUTS.
+    interrupted
+        Whether Ctrl-C ended the run.
+    divergences
+        Divergent transitions, under NUTS.
+    notes
+        Anything else that the draws are conditional on.
+    """
+
+    table: pd.DataFrame = field(compare=False)
+    draws: int
+    sweeps_per_draw: int = 0
+    interrupted: bool = False
+    divergences: int = 0
+    notes: tuple[str, ...] = ()
+
+    @property
+    def min_ess(self) -> float:
+        """The smallest bulk ESS; NaN if one could not be computed."""
+        return float(np.min(self.table["ess"].to_numpy())) if len(self.table) else self.draws
+
+    @property
+    def max_rhat(self) -> float:
+        """The largest R-hat; NaN if one could not be computed."""
+        return float(np.max(self.table["r_hat"].to_numpy())) if len(self.table) else 1.0
+
+    @property
+    def unreliable(self) -> list[str]:
+        """The quantities that miss a threshold, worst first."""
+        fine = (self.table["ess"] >= MIN_ESS) & (self.table["r_hat"] <= MAX_RHAT)
+        return list(self.table[~fine].sort_values("ess", na_position="first").index)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the run finished, without divergences, and met both thresholds."""
+        return not (self.unreliable or self.interrupted or self.divergences)
+
+    @property
+    def nearly_independent(self) -> bool:
+        """Whether only more draws, and not more sweeps for each, could help."""
+        return self.min_ess > 0.4 * self.draws and self.draws < 5 * MIN_ESS
+
+    def _problems(self) -> Iterator[str]:
+        if self.interrupted:
+            yield f"Sampling was interrupted after {self.draws:,} draws; fit again to finish."
+        if self.divergences:
+            yield f"NUTS diverged {self.divergences:,} times, which can bias any estimate."
+        if self.unreliable:
+            yield f"Do not rely on {listing(self.unreliable)}."
+        if self.interrupted:
+            return
+        if not self.sweeps_per_draw:
+            yield 'Try sampler="auto", or more draws.'
+        elif self.nearly_independent or self.draws < 2 * MIN_ESS:
+            yield "Ask for more draws."
+        else:
+            yield (
+                f"Fit again with max_sweeps={4 * self.sweeps_per_draw} or more draws, "
+                "or simplify the model."
+            )
+
+    def __repr__(self) -> str:
+        figures = (
+            f"the largest R-hat is {self.max_rhat:.3f} (limit {MAX_RHAT}) and the smallest "
+            f"effective sample size is {self.min_ess:,.0f} (minimum {MIN_ESS})."
+        )
+        if self.converged:
+            return " ".join([f"Converged: {figures}", *self.notes])
+        return " ".join([f"Not converged: {figures}", *self._problems(), *self.notes])
+
+    def _repr_html_(self) -> str:
+        return html_text(repr(self))
+
+
+def mixing_table(draws: xr.Dataset) -> pd.DataFrame:
+    """Return bulk ESS and R-hat for each scalar in ``draws`` that is not one finite constant."""
+    names, values = flatten(draws)
+    varies = ~(np.isfinite(values[:, 0, 0]) & (values == values[:, :1, :1]).all(axis=(1, 2)))
+    ess, rhat = ess_and_rhat(values[varies])
+    return pd.DataFrame({"ess": ess, "r_hat": rhat}, index=pd.Index(names)[varies])

@@ -1,0 +1,97 @@
+"""Simulation and log densities, compiled from a model's PyMC graph."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import xarray as xr
+from pymc.pytensorf import collect_default_updates, compile, extract_obs_data, reseed_rngs
+from pytensor.compile.mode import Mode
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+
+from bayes_edu.inference.sampler import Values
+
+# Below this many values in all, NumPy finishes before Numba would have compiled.
+_WORTH_COMPILING = 20_000_000
+
+
+def points(draws: xr.Dataset) -> Iterator[dict[str, np.ndarray]]:
+    """Yield each draw as a dict of arrays, chain by chain."""
+    arrays = {str(name): draws[name].transpose("chain", "draw", ...).to_numpy() for name in draws}
+    for index in np.ndindex(draws.sizes["chain"], draws.sizes["draw"]):
+        yield {name: np.asarray(array[index]) for name, array in arrays.items()}
+
+
+def spaced(draws: xr.Dataset, most: int | None) -> xr.Dataset:
+    """Keep at most about ``most`` draws in all, evenly spaced within each chain."""
+    each = draws.sizes["draw"] if most is None else max(1, most // draws.sizes["chain"])
+    return draws.isel(draw=slice(None, None, -(-draws.sizes["draw"] // each)))
+
+
+def _caller(function: Any, inputs: list[Any], names: list[str]) -> Callable[[Values], Values]:
+    def call(point: Values) -> Values:
+        with np.errstate(all="ignore"):  # both branches of a switch are evaluated
+            values = function(*(np.asarray(point[x.name], x.dtype) for x in inputs))
+        return dict(zip(names, values, strict=True))
+
+    return call
+
+
+def simulator(
+    graph: pm.Model, names: Sequence[str], given: Iterable[str], seed: int
+) -> Callable[[Values], Values]:
+    """Compile a function that draws the named variables, given values of others."""
+    values = {graph[name]: graph[name].type(name=name) for name in given}
+    inputs, outputs = list(values.values()), clone_replace([graph[name] for name in names], values)
+    updates = collect_default_updates(outputs, inputs=inputs)
+    reseed_rngs(list(updates), seed)
+    function = pytensor.function(
+        inputs, outputs, updates=updates, mode=Mode("py", None), on_unused_input="ignore"
+    )
+    return _caller(function, inputs, list(names))
+
+
+def log_density(graph: pm.Model, names: Sequence[str], work: float) -> Callable[[Values], Values]:
+    """Compile the elementwise log density of the named variables, given the free ones.
+
+    A point may also hold outcomes, to stand in for the observed ones. ``work`` is about how many
+    values will be computed in all.
+    """
+    values = {rv: rv.type(name=rv.name) for rv in graph.basic_RVs}
+    terms = [pm.logp(graph[name], values[graph[name]], warn_rvs=False) for name in names]
+    inputs, outputs = list(values.values()), clone_replace(terms, values)
+    stable = RewriteDatabaseQuery(["fast_compile", "canonicalize", "stabilize"])
+    mode = Mode("py", stable) if work < _WORTH_COMPILING else None
+    function = compile(inputs, outputs, mode=mode, on_unused_input="ignore")
+    call = _caller(function, inputs, list(names))
+    observed = {rv.name: extract_obs_data(graph.rvs_to_values[rv]) for rv in graph.observed_RVs}
+    return lambda point: call({**observed, **point})
+
+
+def labelled(graph: pm.Model, arrays: Values, leading: dict[str, Any]) -> xr.Dataset:
+    """Give arrays the graph's dims and labels, after the ``leading`` ones."""
+    variables = {}
+    for name, array in arrays.items():
+        # A multivariate log density has fewer axes than its variable.
+        dims = (*leading, *graph.named_vars_to_dims.get(name, ()))[: np.ndim(array)]
+        variables[name] = (dims, array)
+    used = {dim for dims, _ in variables.values() for dim in dims}
+    coords = {dim: list(labels) for dim, labels in graph.coords.items() if dim in used and labels}
+    return xr.Dataset(variables, leading | coords)
+
+
+def over_draws(
+    graph: pm.Model, function: Callable[[Values], Values], draws: xr.Dataset
+) -> xr.Dataset:
+    """Apply a compiled function to one draw at a time, and label the results."""
+    shape = (draws.sizes["chain"], draws.sizes["draw"])
+    arrays: dict[str, np.ndarray] = {}
+    for index, point in zip(np.ndindex(shape), points(draws), strict=True):
+        for name, value in function(point).items():
+            if name not in arrays:
+                arrays[name] = np.empty(shape + value.shape, value.dtype)
+            arrays[name][index] = value
+    return labelled(graph, arrays, {dim: draws[dim].to_numpy() for dim in ("chain", "draw")})

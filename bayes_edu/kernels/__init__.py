@@ -1,0 +1,1 @@
+"""Numba primitives that several sweeps use."""

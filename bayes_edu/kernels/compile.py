@@ -1,0 +1,45 @@
+"""The decorator that compiles every kernel, with a disk cache that cannot go stale."""
+
+import hashlib
+import inspect
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, cast
+
+import numba
+import platformdirs
+
+# Reordering lets sums vectorize; NaN and infinity keep their meaning.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+
+
+@cache
+def _cache_folder(source_folder: Path) -> str:
+    """Name a cache after all the kernels that those in ``source_folder`` can call.
+
+    Numba watches only the file that defines a function, so it would miss an edit or an upgrade
+    to a kernel imported from another file.
+    """
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    for path in sorted({*Path(__file__).parent.glob("*.py"), *source_folder.glob("*.py")}):
+        source = path.read_bytes()
+        if b"@kernel" in source:
+            digest.update(source)
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("bayes_edu")
+    return str(Path(root, digest.hexdigest()[:16]))
+
+
+def kernel[F: Callable[..., Any]](function: F) -> F:
+    """Compile ``function`` on first use (``@kernel``). It releases the GIL while it runs.
+
+    A kernel may call those in its own folder and those in ``bayes_edu.kernels``.
+    """
+    previous = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
+    try:
+        options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
+        return cast(F, numba.njit(no_cfunc_wrapper=True, **options)(function))
+    finally:
+        numba.config.CACHE_DIR = previous

@@ -1,0 +1,61 @@
+"""Tables of estimates, and their text and HTML."""
+
+from collections.abc import Iterable
+from html import escape
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_edu.errors import proportion
+
+PROB = 0.9
+
+
+def number(value: float) -> str:
+    """Write a number to about the precision that a paper would."""
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def html_text(text: str) -> str:
+    """Return a paragraph that neither a browser nor a notebook's MathJax interprets."""
+    return f'<p class="tex2jax_ignore mathjax_ignore">{escape(text)}</p>'
+
+
+def html_table(table: pd.DataFrame, max_rows: int | None = 60) -> str:
+    """Return a table with every label escaped."""
+    classes = "tex2jax_ignore mathjax_ignore"
+    return table.to_html(float_format=number, border=0, max_rows=max_rows, classes=classes)
+
+
+def intervals(draws: np.ndarray, prob: float = PROB, index: Any = None) -> pd.DataFrame:
+    """Summarize (draw, quantity) as ``mean``, ``sd`` and an equal-tailed ``lower``, ``upper``."""
+    tail = (1 - proportion("prob", prob)) / 2
+    # Sorting contiguous rows is several times faster than np.quantile down columns.
+    ordered = np.array(np.transpose(draws), dtype=float, order="C")
+    ordered.sort(axis=1)
+    columns = {"mean": ordered.mean(axis=1), "sd": ordered.std(axis=1)}
+    for name, level in (("lower", tail), ("upper", 1 - tail)):
+        place = level * (ordered.shape[1] - 1)
+        below, above = ordered[:, int(place)], ordered[:, int(np.ceil(place))]
+        columns[name] = below + (place % 1) * (above - below)
+    return pd.DataFrame(columns, index=index)
+
+
+class Summary(pd.DataFrame):
+    """A DataFrame that prints sentences under itself. They are also in ``attrs["notes"]``."""
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, notes: Iterable[str]) -> "Summary":
+        """Attach notes to a table."""
+        summary = cls(table)
+        summary.attrs["notes"] = list(notes)
+        return summary
+
+    def __repr__(self) -> str:
+        table = self.to_string(float_format=number, max_rows=60, max_colwidth=50)
+        return "\n".join([table, *(fill(note, 100) for note in self.attrs.get("notes", []))])
+
+    def _repr_html_(self) -> str:
+        return html_table(self) + "".join(map(html_text, self.attrs.get("notes", [])))
