@@ -1,0 +1,1 @@
+"""Interaction factor analysis of student and teacher pairs."""

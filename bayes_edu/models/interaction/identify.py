@@ -1,0 +1,130 @@
+"""From the graph's raw draws to quantities that mean the same in every draw."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xarray as xr
+
+from bayes_edu.models.interaction.people import People
+
+if TYPE_CHECKING:
+    from bayes_edu.models.interaction.model import InteractionFactorAnalysis
+
+_SAMPLE = ("chain", "draw")
+_REFERENCE_DRAWS = 100
+
+
+def factor_scales(draws: xr.Dataset) -> np.ndarray:
+    """Return the scales as (chain, draw, slot), with zeros for the factors out of use."""
+    if "factor_scale" not in draws:
+        return np.zeros((*draws["noise_sd"].shape, 0))
+    scales = draws["factor_scale"].to_numpy()
+    if "rank" not in draws:
+        return scales
+    return scales * (np.arange(scales.shape[-1]) < draws["rank"].to_numpy()[..., None])
+
+
+def _factor_moments(people: People, draws: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Return the factors' population mean and covariance."""
+    weights = draws[f"{people.role}_weights"].to_numpy()
+    slopes, spread = weights[..., 1:], people.variables.T @ people.variables / len(people)
+    return weights[..., 0], np.eye(weights.shape[-2]) + slopes @ spread @ slopes.mT
+
+
+def population_quantities(model: "InteractionFactorAnalysis", draws: xr.Dataset) -> xr.Dataset:
+    """Return the population's variance components, with the factors' product double-centred.
+
+    What the product contributes to an average student or teacher counts as a main effect.
+    """
+    student, teacher = (draws[f"{role}_scale"].to_numpy() ** 2 for role in ("student", "teacher"))
+    mean, interaction = draws["intercept"].to_numpy(), np.zeros_like(student)
+    if model.slots:
+        scales = factor_scales(draws)
+        (student_mean, student_cov), (teacher_mean, teacher_cov) = (
+            _factor_moments(people, draws) for people in (model.students, model.teachers)
+        )
+
+        def through(vector: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+            return np.vecdot(vector, np.matvec(matrix, vector))
+
+        student = student + through(scales * teacher_mean, student_cov)
+        teacher = teacher + through(scales * student_mean, teacher_cov)
+        interaction = through(scales, student_cov * teacher_cov)
+        mean = mean + np.vecdot(scales * student_mean, teacher_mean)
+    result = draws[["noise_sd"]].assign(
+        grand_mean=(_SAMPLE, mean),
+        student_sd=(_SAMPLE, np.sqrt(student)),
+        teacher_sd=(_SAMPLE, np.sqrt(teacher)),
+        interaction_sd=(_SAMPLE, np.sqrt(interaction)),
+    )
+    if model.design.names:
+        result["coefficients"] = draws["standardized_coefficients"] / model.design.scale
+    return result
+
+
+def aligned_people(model: "InteractionFactorAnalysis", joint: xr.Dataset) -> xr.Dataset:
+    """Return each person's main effect, and factors rotated to one reference for all chains.
+
+    Student factors are uncorrelated with unit variance in each draw; teacher factors carry the
+    score's units. The reference's axes are in order of the variance that they explain.
+    """
+    scales = factor_scales(joint)
+    ranks = (scales > 0).sum(axis=-1)
+    used = min(model.slots, max(1, ranks.max()))
+    scales = scales[..., :used].astype(np.float32)
+    raws = [joint[f"{role}_raw"].to_numpy() for role in ("student", "teacher")]
+    factors = [raw[:, :, 1 : used + 1] for raw in raws]
+    centres = [values.mean(axis=-1) for values in factors]
+    result = xr.Dataset(coords={dim: joint[dim] for dim in (*_SAMPLE, "student", "teacher")})
+    for side, role in enumerate(("student", "teacher")):
+        own_scale = joint[f"{role}_scale"].to_numpy()[..., None]
+        weights = np.concatenate([own_scale, scales * centres[1 - side]], axis=-1, dtype=np.float32)
+        effects = (weights[..., None, :] @ raws[side][:, :, : used + 1])[..., 0, :]
+        effects -= effects.mean(axis=-1, keepdims=True)
+        result[f"{role}_effect"] = ((*_SAMPLE, role), effects)
+    if not used:
+        return result
+
+    student_cov = _covariance(factors[0], centres[0])
+    root = np.linalg.cholesky(student_cov + 1e-5 * np.eye(used))
+    # Rows of these turn raw factors into whitened students, and teachers with the same product.
+    to_teachers = root.mT * scales[..., None, :]
+    maps = [np.linalg.inv(root), to_teachers]
+    kept = max(1, int(np.quantile(ranks, 0.5, method="higher")))
+    rotation = _rotations(factors[1], centres[1], to_teachers, ranks, kept)
+    for side, role in enumerate(("student", "teacher")):
+        aligned = _apply(rotation @ maps[side], factors[side], centres[side])
+        result[f"{role}_factors"] = ((*_SAMPLE, role, "factor"), aligned.mT)
+    return result.assign_coords(factor=np.arange(1, kept + 1))
+
+
+def _covariance(values: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    second = (values @ values.mT).astype(float) / values.shape[-1]
+    return second - centre[..., :, None] * centre[..., None, :]
+
+
+def _apply(matrix: np.ndarray, values: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    matrix = matrix.astype(values.dtype)
+    mapped = matrix @ values
+    mapped -= matrix @ centre[..., None]
+    return mapped
+
+
+def _nearest_orthogonal(matrix: np.ndarray) -> np.ndarray:
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return left @ right
+
+
+def _rotations(
+    teachers: np.ndarray, centre: np.ndarray, maps: np.ndarray, ranks: np.ndarray, kept: int
+) -> np.ndarray:
+    """Return each draw's Procrustes rotation onto the mean of the aligned teacher factors."""
+    some = np.s_[:, :: max(1, ranks.size // _REFERENCE_DRAWS)]
+    sample = np.concatenate(_apply(maps[some], teachers[some], centre[some]))
+    reference = np.linalg.svd(sample[ranks[some].argmax()], full_matrices=False)[2][:kept]
+    for _ in range(10):
+        reference = (_nearest_orthogonal(reference @ sample.mT) @ sample).mean(axis=0)
+    _, size, axes = np.linalg.svd(reference, full_matrices=False)
+    reference = (size * np.sign(np.sum(axes**3, axis=1)))[:, None] * axes
+    # The reference is centred, so the raw factors need not be.
+    return _nearest_orthogonal((reference @ teachers.mT) @ maps.mT)

@@ -1,0 +1,152 @@
+"""Bind the sweep to a model's data and priors."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayes_edu.inference.sampler import Sampler, Values
+from bayes_edu.models.interaction.collapse import LANES
+from bayes_edu.models.interaction.people import People
+from bayes_edu.models.interaction.state import Data, Side, SideData, State, SweepPriors
+from bayes_edu.models.interaction.sweep import sweep
+
+if TYPE_CHECKING:
+    from bayes_edu.models.interaction.model import InteractionFactorAnalysis
+
+_MONITORED_CELLS = 200
+
+
+def monitored_cells(students: int, teachers: int) -> np.ndarray:
+    """Choose the pairs whose fitted values are monitored; the same for any data of this size."""
+    pairs = students * teachers
+    chosen = np.random.default_rng(0).choice(pairs, min(pairs, _MONITORED_CELLS), replace=False)
+    return np.array(np.divmod(chosen, teachers))
+
+
+def _side_data(
+    model: "InteractionFactorAnalysis", people: People, others: People, covariates: np.ndarray
+) -> SideData:
+    rows = np.argsort(people.index, kind="stable")
+    starts = np.append(0, people.counts.cumsum())
+    return SideData(
+        person=people.index.astype(np.uint32),
+        starts=starts,
+        rows=rows.astype(np.uint32),
+        partners=others.index[rows].astype(np.uint32),
+        variables=np.vstack([np.ones(len(people)), people.variables.T]).copy(order="C"),
+        mean_sd=model._weight_sds(people),
+        covariate_sums=np.add.reduceat(covariates[rows], starts[:-1]),
+        scale_sd=model.priors[f"{people.role}_scale"]["sigma"],
+    )
+
+
+def _side(values: Values, role: str, data: SideData, adjusted: np.ndarray) -> Side:
+    raw = np.array(values[f"{role}_raw"], float, order="C")
+    terms, people = raw.shape
+    unused = np.empty((0, data.mean_sd.size))
+    weights = np.array(values.get(f"{role}_weights", unused), float, order="C")
+    entries = terms * (terms + 3) // 2
+    return Side(
+        raw=raw,
+        weights=weights,
+        scale=np.array([values[f"{role}_scale"]], float),
+        means=np.vstack([np.zeros(people), weights @ data.variables]),
+        adjusted=adjusted[data.rows],
+        steps=np.full(2, min(1.0, 2 / np.sqrt(adjusted.size))),
+        moments=np.zeros((entries, people)),
+        reduced=np.zeros((2, entries, people)),
+        features=np.zeros((people, -(-terms // LANES) * LANES)),
+        products=np.zeros((people, -(-(entries - terms) // LANES) * LANES)),
+        work=np.zeros((terms + 2, people)),
+    )
+
+
+def _state(data: Data, values: Values) -> State:
+    fixed = np.append(values["intercept"], values.get("standardized_coefficients", [])).astype(
+        float
+    )
+    adjusted = data.scores - data.covariates[:, 1:] @ fixed[1:]
+    factor_scale = np.array(values.get("factor_scale", []), float)
+    return State(
+        students=_side(values, "student", data.students, adjusted),
+        teachers=_side(values, "teacher", data.teachers, adjusted),
+        fixed=fixed,
+        noise_sd=np.array([values["noise_sd"]], float),
+        factor_scale=factor_scale,
+        rank=np.array([values.get("rank", factor_scale.size)], np.int64),
+        fitted=np.empty(data.cells.shape[1]),
+    )
+
+
+def _start(data: Data, slots: int, rng: np.random.Generator) -> Values:
+    """Scatter the scales widely about the scores' SD, and start the factors at random.
+
+    All factors start in use: a chain drops a needless one far sooner than it finds a weak one.
+    """
+    spread = data.scores.std() or 1.0
+    values = {
+        "intercept": data.scores.mean() + spread * rng.normal(0, 0.5),
+        "standardized_coefficients": spread * rng.normal(0, 0.2, data.covariates.shape[1] - 1),
+        "noise_sd": spread * rng.uniform(0.4, 1.2),
+        "factor_scale": spread * rng.uniform(0.05, 0.5, slots),
+        "rank": slots,
+    }
+    for role, side in (("student", data.students), ("teacher", data.teachers)):
+        variables, people = side.variables.shape
+        values[f"{role}_scale"] = spread * rng.uniform(0.1, 1)
+        values[f"{role}_raw"] = rng.normal(size=(slots + 1, people))
+        values[f"{role}_weights"] = rng.normal(0, 0.1, (slots, variables))
+    return values
+
+
+def tuned_sampler(model: "InteractionFactorAnalysis") -> Sampler:
+    """Return the sampler for the model's current scores."""
+    priors, students, teachers = model.priors, model.students, model.teachers
+    scores = np.array(model.observed["score"], float)
+    covariates = np.column_stack([np.ones(scores.size), model.covariates]).copy(order="C")
+    data = Data(
+        students=_side_data(model, students, teachers, covariates),
+        teachers=_side_data(model, teachers, students, covariates),
+        scores=scores,
+        covariates=covariates,
+        covariate_gram=covariates.T @ covariates,
+        cells=monitored_cells(len(students), len(teachers)),
+    )
+    fixed = [
+        priors["intercept"],
+        *[priors["standardized_coefficients"]] * model.covariates.shape[1],
+    ]
+    sweep_priors = SweepPriors(
+        fixed_mean=np.array([prior["mu"] for prior in fixed]),
+        fixed_sd=np.array([prior["sigma"] for prior in fixed]),
+        noise_sd=priors["noise_sd"]["sigma"],
+        factor_mu=priors["factor_scale"]["mu"],
+        factor_sigma=priors["factor_scale"]["sigma"],
+        log_rank=np.log(model.rank_prior) if model.rank is None else np.empty(0),
+    )
+    free: dict[str, tuple[str, ...]] = {"intercept": (), "noise_sd": ()}
+    if model.covariates.shape[1]:
+        free["standardized_coefficients"] = ("covariate",)
+    if model.rank is None:
+        free["rank"] = ()
+    if model.slots:
+        free["factor_scale"] = ("slot",)
+    for role in ("student", "teacher"):
+        free |= {f"{role}_scale": (), f"{role}_raw": ("term", role)}
+        if model.slots:
+            free[f"{role}_weights"] = ("slot", f"{role}_regressor")
+    return Sampler(
+        sweep,
+        data,
+        sweep_priors,
+        start=partial(_start, data, model.slots),
+        state=partial(_state, data),
+        free=free,
+        derived={"fitted": ("cell",)},
+        coords=model.coords | {"cell": np.arange(data.cells.shape[1])},
+        person_level=("student_raw", "teacher_raw"),
+        warmup=300 if model.slots else 100,
+        sweeps=2 if model.rank is None else 1,
+        max_sweeps=256,
+    )

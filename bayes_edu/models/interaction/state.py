@@ -1,0 +1,81 @@
+"""The arrays that the sweep reads and changes.
+
+Students and teachers play the same part in the model, so each is a "side". A person has one value
+for each "term": term 0 is the main effect, and term k is the k-th factor.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class SideData(NamedTuple):
+    """The scores grouped by one side's people."""
+
+    person: np.ndarray  # of each score, in the table's order
+    starts: np.ndarray  # where each person's scores begin in the next two
+    rows: np.ndarray  # each score's row in the table
+    partners: np.ndarray  # each score's person on the other side
+    variables: np.ndarray  # (variable, person): a constant, then any outside variables
+    mean_sd: np.ndarray  # the prior SD of each variable's weight in a factor's mean
+    covariate_sums: np.ndarray  # (person, constant and covariates)
+    scale_sd: float  # the prior scale of the main effects' SD
+
+
+class Data(NamedTuple):
+    """Everything that is observed."""
+
+    students: SideData
+    teachers: SideData
+    scores: np.ndarray
+    covariates: np.ndarray  # (score, constant and covariates)
+    covariate_gram: np.ndarray
+    cells: np.ndarray  # (student or teacher, cell): the pairs whose fitted values are monitored
+
+
+class SweepPriors(NamedTuple):
+    """The priors that belong to neither side."""
+
+    fixed_mean: np.ndarray  # of the intercept, then the coefficients
+    fixed_sd: np.ndarray
+    noise_sd: float
+    factor_mu: float  # of the log of a factor's scale
+    factor_sigma: float
+    log_rank: np.ndarray  # the log probability of each rank; empty if the rank is fixed
+
+
+class Side(NamedTuple):
+    """One side's parameters, and its work space."""
+
+    raw: np.ndarray  # (term, person), with unit prior variance
+    weights: np.ndarray  # (factor, variable)
+    scale: np.ndarray  # the main effects' SD
+    means: np.ndarray  # (term, person): the prior means that the weights imply
+    adjusted: np.ndarray  # scores less the covariates' part, grouped by person
+    steps: np.ndarray  # the Metropolis steps for the noise
+    moments: np.ndarray  # (entry, person): see collapse.gather_moments
+    reduced: np.ndarray  # two buffers like moments: see collapse.integrate
+    features: np.ndarray  # (person, term): the other side's regressors
+    products: np.ndarray  # (person, entry): their products in pairs
+    work: np.ndarray  # (term + 2, person)
+
+
+class State(NamedTuple):
+    """One chain."""
+
+    students: Side
+    teachers: Side
+    fixed: np.ndarray  # the intercept, then the coefficients
+    noise_sd: np.ndarray
+    factor_scale: np.ndarray
+    rank: np.ndarray
+    fitted: np.ndarray
+
+    intercept = property(lambda self: self.fixed[:1])
+    standardized_coefficients = property(lambda self: self.fixed[1:])
+    student_scale = property(lambda self: self.students.scale)
+    teacher_scale = property(lambda self: self.teachers.scale)
+    student_raw = property(lambda self: self.students.raw)
+    teacher_raw = property(lambda self: self.teachers.raw)
+    student_weights = property(lambda self: self.students.weights)
+    teacher_weights = property(lambda self: self.teachers.weights)
