@@ -4,15 +4,17 @@ import re
 from collections.abc import Iterable
 from numbers import Real
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from bayes_edu.data.summary import DataSummary
-from bayes_edu.errors import DataError, listing
+from bayes_edu.data.table import yes_or_no
+from bayes_edu.errors import DataError, listing, warn
 
 # What programs write for a missing value. What people type ("n/a", "absent", "-") is not here.
-_MARKERS = frozenset({"NA", "NaN", "nan", "<NA>", "NULL", "null", "\\N", ".", "#NULL!"})
+MARKERS = frozenset({"NA", "NaN", "nan", "<NA>", "NULL", "null", "\\N", ".", "#NULL!"})
 _GROUPING = " \u00a0\u202f'\u2019"
 _OTHER_MARK = {".": ",", ",": "."}
 _NUMBER = {
@@ -48,7 +50,7 @@ class _Column:
         self.places, self.words = pd.factorize(cells)
         self.counts = np.bincount(self.places)
         self.listed = self._among({str(code) for code in codes})
-        self.marked = self._among(_MARKERS) & ~self.listed
+        self.marked = self._among(MARKERS) & ~self.listed
         self.absent = (self.words == "") | self.listed | self.marked
         self.fits = {
             mark: np.array([bool(number.fullmatch(word)) for word in self.words]) & ~self.absent
@@ -64,7 +66,7 @@ class _Column:
         return pd.Index(self.words, dtype=object).isin(words)
 
     def as_text(self, words: np.ndarray, absent: np.ndarray) -> Any:
-        return pd.array(np.where(absent, None, words), dtype="str").take(self.places)
+        return pd.array(np.where(absent, np.nan, words), dtype="str").take(self.places)
 
     def convert(self, mark: str) -> Any:
         """Return numbers if every cell is one and none is a label, or else text."""
@@ -108,6 +110,7 @@ def convert_cells(
     for column in free:
         _refuse_rounded_ids(column)
         _refuse_doubtful_markers(column, markers)
+        _notice_near_twins(column, summary)
     shown = [column.marks for column in numeric if len(column.marks) == 1]
     result = {}
     for column in columns:
@@ -132,8 +135,6 @@ def _decimal_mark(column: _Column, shown: set[str], sep: str | None) -> str:
         return "."
     # Between commas or in a workbook, "1,3" may as well be two ticked boxes.
     if sep not in (",", None):
-        if column.marks == {","}:
-            return ","
         if column.marks and len(shown) == 1:
             return next(iter(shown))
         if sep != ";" and not commas and not shown:
@@ -143,6 +144,21 @@ def _decimal_mark(column: _Column, shown: set[str], sep: str | None) -> str:
         "read in more than one way. Pass decimal=',' if the comma is the decimal mark, "
         f"decimal='.' if the point is, or text=[{column.name!r}] if these are not numbers."
     )
+
+
+def _notice_near_twins(column: _Column, summary: DataSummary) -> None:
+    """Point out labels such as Ortiz and ORTIZ, which stay apart since IDs can differ by case."""
+    labels = pd.Series(column.words[~column.absent & ~column.numeric], dtype=object)
+    if column.holds_numbers or yes_or_no(labels).notna().all():
+        return
+    plain = labels.map(
+        lambda word: " ".join(normalize("NFKC", word).casefold().rstrip(".").split())
+    )
+    twins = labels[plain[plain.duplicated(keep=False)].sort_values(kind="stable").index]
+    if len(twins):
+        why = "they differ only in case, spacing or a full stop, and count as different"
+        summary.note(f"Similar labels in {column.name}", len(twins), why)
+        warn(f"Column {column.name!r} holds {listing(twins, 4)}: {why}.")
 
 
 def _refuse_rounded_ids(column: _Column) -> None:

@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import takewhile
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from bayes_edu.data.cells import MARKERS
 from bayes_edu.data.limits import check_shape
 from bayes_edu.data.sheets import Rows
 from bayes_edu.data.summary import DataSummary
@@ -45,6 +47,7 @@ def find_table(
     if not body:
         raise DataError(f"{name} has no rows of data.")
     if skip is None:
+        _refuse_subheaders(rows, body, name)
         _refuse_summaries(rows, body, name)
 
     cells = _rectangle(rows, body, names, name)
@@ -63,7 +66,7 @@ def _skipped(skip: Any, kept: list[int], total: int) -> set[int]:
     for number in numbers:
         if not (isinstance(number, Integral) and number and -len(kept) <= int(number) <= total):
             raise DataError(
-                f"skip takes row numbers from 1 to {total:,}, or from -1 at the end; got {number!r}."
+                f"skip takes rows from 1 to {total:,}, or from -1 at the end; got {number!r}."
             )
     return {number - 1 if number > 0 else kept[number] for number in numbers}
 
@@ -96,12 +99,12 @@ def _header(rows: Rows, kept: list[int], name: str) -> int:
             "if the file has none, or sep= if it was split at the wrong character."
         )
     used = {j for row in below for j in _filled(row) if j < len(rows[top]) or _is_usual(j, below)}
-    if unnamed := used - _filled(rows[top]) - {first}:
+    if unnamed := sorted(j + 1 for j in used - _filled(rows[top]) - {first}):
         full = next((p for p in start if used <= _filled(rows[p])), top)
         raise DataError(
-            f"Row {top + 1} of {name} has no name for column {listing(sorted(j + 1 for j in unnamed))}"
-            f", so it may be a title. Pass header= with the number of the row that holds the "
-            f"names; row {full + 1} has {listing(rows[full])}."
+            f"Row {top + 1} of {name} has no name for column {listing(unnamed)}, so it may be a "
+            "title. Pass header= with the number of the row that holds the names; "
+            f"row {full + 1} has {listing(rows[full])}."
         )
     return top
 
@@ -112,11 +115,35 @@ def _is_usual(column: int, rows: Rows) -> bool:
 
 def _looks_like_data(row: tuple[str, ...], below: Rows) -> bool:
     """Tell whether a row has numbers, and cells of the same pattern as those below them."""
+    if not row[0] and any(
+        row[1:] == tuple(map(str, range(start, start + len(row) - 1))) for start in (0, 1)
+    ):
+        return False  # a matrix with row labels and numbered columns
     patterns = {j: _DIGITS.sub("0", row[j]) for j in _filled(row)}
     return "0" in patterns.values() and all(
         any(_DIGITS.sub("0", other[j]) == pattern for other in below if j < len(other))
         for j, pattern in patterns.items()
     )
+
+
+def _refuse_subheaders(rows: Rows, body: list[int], name: str) -> None:
+    """Refuse the rows of questions or units that survey tools put under the header."""
+    later = [rows[place] for place in body[2:200]]
+    numeric = {j for row in later for j, cell in enumerate(row) if _DIGITS.fullmatch(cell)}
+    numeric -= {j for row in later for j in _filled(row) if not _DIGITS.fullmatch(row[j])}
+
+    def is_subheader(place: int) -> bool:
+        # An ID and one word throughout, such as "absent", is a student's row.
+        words = [rows[place][j] for j in numeric & _filled(rows[place])]
+        varied = len(set(words) - MARKERS) > bool(rows[place][0])
+        return varied and len(words) > 1 and not any(map(_DIGITS.fullmatch, words))
+
+    if numbers := [place + 1 for place in takewhile(is_subheader, body[:2])]:
+        raise DataError(
+            f"Row {listing(numbers)} of {name} looks like a second header: "
+            f"{listing(rows[body[0]])}. Pass skip={numbers} to leave it out, or skip=[] if every "
+            "row is data."
+        )
 
 
 def _refuse_summaries(rows: Rows, body: list[int], name: str) -> None:

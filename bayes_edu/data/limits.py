@@ -8,8 +8,8 @@ from typing import Any
 
 from bayes_edu.errors import DataError, unknown
 
-MAX_BYTES = 1_000_000_000
-MAX_CELLS = 100_000_000
+MAX_BYTES = 500_000_000
+MAX_CELLS = 50_000_000
 MAX_COLUMNS = 20_000
 
 

@@ -1,14 +1,16 @@
 """Text files and workbooks as rows of text, before any is taken for a header or a number."""
 
 import csv
-import io
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from bayes_edu.data.limits import check_shape, reading
 from bayes_edu.errors import DataError, listing, one_of
@@ -36,7 +38,7 @@ def read_delimited(file: Path, sep: str | None, encoding: str | None) -> tuple[R
     except csv.Error as error:
         raise DataError(
             f"Row {len(rows) + 1:,} of {file.name} has a misplaced or unclosed quotation mark, or "
-            f"a very long field ({error}). Correct it, or pass sep= if {sep!r} is not the separator."
+            f"a very long field ({error}). Correct it, or pass sep= if it is not {sep!r}."
         ) from error
     return rows, sep
 
@@ -59,11 +61,12 @@ def _decode(file: Path, encoding: str | None) -> str:
     if "\0" in text:
         raise DataError(f"{problem} (it holds null bytes). {remedy}")
     # Joined files have a byte-order mark at each join; DOS files end with Ctrl-Z.
-    return text.replace("\ufeff", "").removesuffix("\x1a")
+    return normalize("NFC", text.replace("\ufeff", "").removesuffix("\x1a"))
 
 
 def _split(text: str, sep: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text), delimiter=sep, skipinitialspace=True, strict=True)
+    lines = (line.group() for line in re.finditer(r".*\n|.+", text))  # StringIO would copy it
+    return csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=True)
 
 
 def _separator(text: str, file: Path) -> str:
@@ -92,18 +95,19 @@ def read_sheet(file: Path, name: str | None, decimal: str) -> Rows:
     from python_calamine import CalamineWorkbook, SheetTypeEnum
 
     with reading(file), CalamineWorkbook.from_path(file) as book:
+        load = partial(book.get_sheet_by_name, load_merged_cells=file.suffix.lower() != ".ods")
         names = [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
         if name is None:
-            names = [one for one in names if book.get_sheet_by_name(one).height] or names[:1]
+            names = [one for one in names if load(one).height] or names[:1]
             if len(names) > 1:
                 raise DataError(
                     f"{file.name} has data on the sheets {listing(names, 12)}. "
                     f"Choose one, as in sheet={names[0]!r}."
                 )
-        sheet = book.get_sheet_by_name(names[0] if name is None else one_of("sheet", name, names))
+        sheet = load(names[0] if name is None else one_of("sheet", name, names))
         last_row, last_column = sheet.end or (0, 0)
         check_shape(file.name, last_row + 1, last_column + 1)
-        cells = sheet.to_python(skip_empty_area=False)
+        cells: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         # A cell merged down several rows shows its value for each of them.
         for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
             if left == right <= last_column:
@@ -116,7 +120,7 @@ def _as_text(cell: Any, decimal: str) -> str:
     if isinstance(cell, bool):
         return str(cell).upper()
     if not isinstance(cell, int | float):
-        return str(cell).strip()
+        return normalize("NFC", str(cell).strip())
     if abs(cell) >= 10**_EXCEL_DIGITS:
         return f"{cell:.5E}"  # as Excel shows a number whose last digits it has discarded
     return str(int(cell)) if float(cell).is_integer() else repr(cell).replace(".", decimal)

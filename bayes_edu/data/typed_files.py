@@ -179,7 +179,7 @@ def _r_text(value: Any) -> str | None:
 
 
 def _r_value_labels(attributes: dict[str, Any]) -> dict[Any, str]:
-    labels = attributes.get("labels", attributes.get("value.labels"))
+    labels: Any = attributes.get("labels", attributes.get("value.labels"))
     if not hasattr(labels, "coords"):  # rdata gives a named vector as a DataArray
         return {}
     pairs = zip(labels.to_numpy().tolist(), labels[labels.dims[0]].to_numpy().tolist(), strict=True)

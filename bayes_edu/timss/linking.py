@@ -9,7 +9,7 @@ from bayes_edu.data.summary import DataSummary
 from bayes_edu.data.table import Table
 from bayes_edu.data.typed_files import Contents, read_typed
 from bayes_edu.errors import DataError, listing
-from bayes_edu.timss.questions import is_question, refuse_undeclared_codes
+from bayes_edu.timss.questions import check_missing_codes, is_question
 from bayes_edu.timss.sample import Sample
 
 COUNTRY, SCHOOL, STUDENT, WEIGHT = "IDCNTRY", "IDSCHOOL", "IDSTUD", "TOTWGT"
@@ -128,7 +128,7 @@ class Linker:
         needed = [*keys, *(ids or []), *(numbers or [])]
         contents = self._load(file, role, needed)
         questions = [name for name in contents.frame if is_question(name)]
-        refuse_undeclared_codes(contents.frame[questions], file.name)
+        check_missing_codes(contents.frame[questions], file.name, self.summary)
         self.summary.note(
             f"Columns of the {role} file kept out of the predictors",
             contents.frame.shape[1] - len(questions),
@@ -149,8 +149,8 @@ def _with_keys(frame: pd.DataFrame, file: Path, keys: list[str], ids: list[str])
     frame = frame.assign(**{name: table.labels(name).to_numpy() for name in keys + ids})
     if (repeated := frame.duplicated(keys)).any():
         raise DataError(
-            f"{file.name} repeats the same {listing(keys)} in row {listing(frame.index[repeated])}. "
-            "Use IEA's original files, not merged ones."
+            f"{file.name} repeats the same {listing(keys)} in row "
+            f"{listing(frame.index[repeated])}. Use IEA's original files, not merged ones."
         )
     return frame
 

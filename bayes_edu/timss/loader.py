@@ -51,7 +51,7 @@ def load(
         Where predictors come from: ``"student"``, ``"teacher"``, ``"school"`` and ``"home"``.
     recipe
         ``"survey"`` keeps every student, teacher, plausible value and weight. ``"paper"``
-        follows Yoo (2018): the majority vote of the plausible values with ties dropped, one
+        follows the source paper: the plausible values' majority vote with ties dropped, one
         teacher a student, no weights, every predictor as a number, a 10% limit on missing
         answers, listwise deletion, and a stratified ``split``.
     max_missing

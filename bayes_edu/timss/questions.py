@@ -5,9 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from bayes_edu.data.summary import DataSummary
 from bayes_edu.errors import DataError, listing
 
-# An allow-list, since some achievement columns look innocent. B is an answer (4 in 2007), D derived.
+# An allow-list, since some achievement columns look innocent. The third letter is B for an
+# answer (4 in 2007) and D for a derived variable.
 _QUESTION = re.compile(r"[AB][STC][BD4]\w+|ITSEX")
 _FROM_THE_TEST = re.compile(r"[AB]SD[MS](LOWP|ZERP|CORP|MISP)")
 OWN_REPORT_OF_SEX = re.compile(r"[AB]S[B4]G(SEX|01)")
@@ -48,7 +50,7 @@ def describe(label: str, answers: dict[Any, str], nominal: bool) -> str:
     return f"{label} ({(' to ' if ends else ', ').join(shown)})" if len(codes) > 1 else label
 
 
-def refuse_undeclared_codes(answers: pd.DataFrame, file: str) -> None:
+def check_missing_codes(answers: pd.DataFrame, file: str, summary: DataSummary) -> None:
     """Refuse an export that kept IEA's missing codes as numbers and lost their declarations."""
     coded = []
     for name, values in answers.select_dtypes("number").items():
@@ -63,3 +65,8 @@ def refuse_undeclared_codes(answers: pd.DataFrame, file: str) -> None:
             f"{file} holds codes such as 9 or 99 in {listing(coded)} without declaring them as "
             "missing, so they would count as answers. Use IEA's original SPSS files."
         )
+    summary.caution(
+        f"Columns of {file} with a far 9, 99 or the like",
+        len(coded),
+        f"in {listing(coded)} it is not declared as missing, so it counts as an answer",
+    )

@@ -80,7 +80,7 @@ def find_sample(folder: Any, country: Any, grade: Any, cycle: Any) -> Sample:
     if len(chosen) == 1:
         return chosen[0]
     offered = chosen or samples
-    choices = {
+    choices: dict[str, set[Any]] = {
         "country": {sample.country.upper() for sample in offered},
         "grade": {sample.grade for sample in offered},
         "cycle": {_YEARS.get(sample.code, sample.code) for sample in offered},

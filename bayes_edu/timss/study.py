@@ -103,7 +103,7 @@ class Study:
         by
             ``"school"`` holds out whole schools, so that no teacher is on both sides.
             ``"student"`` holds out students, stratified by the (first) outcome; classmates on
-            both sides flatter a model. The default is ``"school"``, except under the paper's recipe.
+            both sides flatter a model. By default ``"school"``, except under the paper's recipe.
         random_seed
             The same seed gives the same split.
         """
