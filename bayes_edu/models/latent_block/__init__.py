@@ -1,0 +1,1 @@
+"""The latent block model of right and wrong answers."""

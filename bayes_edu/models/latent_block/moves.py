@@ -1,0 +1,216 @@
+"""Collapsed moves on one side's partition, given the other side's ``width`` groups.
+
+Each leaves p(partition | answers, other partition) ** ``power`` invariant. The sampler's power
+is 1, and the search raises it.
+"""
+
+import numpy as np
+
+from bayes_edu.kernels.compile import kernel
+from bayes_edu.models.latent_block.state import (
+    Side,
+    SidePrior,
+    add_counts,
+    clear,
+    close_gap,
+    group_score,
+    joined_score,
+    move_row,
+    pick,
+    relabel,
+)
+
+
+@kernel
+def update_labels(
+    side: Side,
+    width: int,
+    prior: SidePrior,
+    table: np.ndarray,
+    power: float,
+    rng: np.random.Generator,
+) -> int:
+    """Draw each unit's group, old or new, given all other labels; return how many moved."""
+    label, _, count, size, tally, block, score = side
+    rising, weight = prior.log_rising, prior.log_weight
+    joined, chances, moved = np.empty(size.size), np.empty(size.size), 0
+    for unit in range(label.size):
+        old, groups = label[unit], count[0]
+        alone = size[old] == 1
+        if alone and weight[groups - 1] == -np.inf:
+            continue
+        for column in range(np.uint64(2 * width)):
+            block[old, column] -= tally[unit, column]
+        size[old] -= 1
+        joined[old], score[old] = score[old], group_score(block, old, width, table)
+        options = groups + (not alone and weight[groups + 1] > -np.inf)
+        for group in range(options):
+            if group != old:
+                joined[group] = joined_score(block, group, tally, unit, width, table)
+            gain = joined[group] - score[group] + rising[size[group] + 1] - rising[size[group]]
+            if size[group] == 0:
+                gain += weight[options] - weight[options - 1]
+            chances[group] = power * gain
+        new = pick(chances, options, rng.random())
+        add_counts(block, new, tally, unit, width)
+        label[unit], score[new] = new, joined[new]
+        size[new] += 1
+        count[0] += new == groups
+        moved += new != old
+        if size[old] == 0:
+            close_gap(side, old)
+    return moved
+
+
+@kernel
+def members_of(label: np.ndarray, first: int, second: int, rng: np.random.Generator) -> np.ndarray:
+    """List two anchor units, then the other members of their groups in random order."""
+    members, found = np.empty(label.size, np.int64), 2
+    members[0], members[1] = first, second
+    for unit in range(label.size):
+        inside = label[unit] == label[first] or label[unit] == label[second]
+        if inside and unit != first and unit != second:
+            place = 2 + int(rng.random() * (found - 1))
+            members[found] = members[place]
+            members[place] = unit
+            found += 1
+    return members[:found]
+
+
+@kernel
+def allocate(
+    side: Side,
+    members: np.ndarray,
+    apart: np.ndarray,
+    draw: bool,
+    width: int,
+    prior: SidePrior,
+    table: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[float, float]:
+    """Deal the members in turn to the two anchors (Dahl 2003), in the proposal rows.
+
+    ``apart`` marks those with the second anchor: it is drawn, or else followed. Returns the two
+    groups' log posterior terms, and the log probability of dealing them so.
+    """
+    _, _, _, size, tally, block, score = side
+    rising, left, right = prior.log_rising, size.size - 2, size.size - 1
+    clear(side, left)
+    clear(side, right)
+    log_chance = 0.0
+    for place in range(members.size):
+        unit = members[place]
+        to_left = joined_score(block, left, tally, unit, width, table)
+        to_right = joined_score(block, right, tally, unit, width, table)
+        if place < 2:
+            apart[place] = place == 1
+        else:
+            odds = to_right - score[right] + rising[size[right] + 1] - rising[size[right]]
+            odds -= to_left - score[left] + rising[size[left] + 1] - rising[size[left]]
+            likelier = 1 / (1 + np.exp(-abs(odds)))
+            if draw:
+                apart[place] = (rng.random() < likelier) == (odds > 0)
+            log_chance += np.log(likelier) - (0.0 if apart[place] == (odds > 0) else abs(odds))
+        group = right if apart[place] else left
+        add_counts(block, group, tally, unit, width)
+        score[group] = to_right if apart[place] else to_left
+        size[group] += 1
+    return score[left] + score[right] + rising[size[left]] + rising[size[right]], log_chance
+
+
+@kernel
+def keep_allocation(side: Side, members: np.ndarray, apart: np.ndarray) -> None:
+    """Replace the members' group, or their two groups, by the proposal rows."""
+    left, right = side.label[members[0]], side.label[members[1]]
+    if left == right:
+        right = side.count[0]
+        side.count[0] += 1
+    move_row(side, side.size.size - 2, left)
+    move_row(side, side.size.size - 1, right)
+    for place in range(members.size):
+        side.label[members[place]] = right if apart[place] else left
+
+
+@kernel
+def merge_gain(
+    side: Side, left: int, right: int, width: int, rising: np.ndarray, table: np.ndarray
+) -> float:
+    """Return the change in two groups' log posterior terms if they were one."""
+    size = side.size
+    gain = joined_score(side.block, left, side.block, right, width, table)
+    gain += rising[size[left] + size[right]] - rising[size[left]] - rising[size[right]]
+    return gain - side.score[left] - side.score[right]
+
+
+@kernel
+def merge(side: Side, left: int, right: int, width: int, table: np.ndarray) -> None:
+    """Make two groups one."""
+    add_counts(side.block, left, side.block, right, width)
+    side.size[left] += side.size[right]
+    side.score[left] = group_score(side.block, left, width, table)
+    relabel(side.label, right, left)
+    close_gap(side, right)
+
+
+@kernel
+def split_or_merge(
+    side: Side,
+    width: int,
+    prior: SidePrior,
+    table: np.ndarray,
+    power: float,
+    rng: np.random.Generator,
+) -> None:
+    """Pick two units, and propose to split their group or to merge their groups.
+
+    One time in ten the proposal is to deal two groups afresh, which keeps their number.
+    """
+    label, groups, weight = side.label, side.count[0], prior.log_weight
+    first, second = int(rng.random() * label.size), int(rng.random() * label.size)
+    left, right = label[first], label[second]
+    redeal, threshold = rng.random() < 0.1, -rng.standard_exponential()
+    if first == second or (left == right and (redeal or weight[groups + 1] == -np.inf)):
+        return
+    merging, gain = left != right and not redeal, 0.0
+    if merging:
+        gain = merge_gain(side, left, right, width, prior.log_rising, table)
+        gain += weight[groups - 1] - weight[groups]
+        if power * gain < threshold:  # the chance of the reverse split can only lower the ratio
+            return
+    members = members_of(label, first, second, rng)
+    apart = np.empty(members.size, np.bool_)
+    if left == right:
+        before, reverse = side.score[left] + prior.log_rising[members.size], 0.0
+        gain = weight[groups + 1] - weight[groups]
+    else:
+        for place in range(members.size):
+            apart[place] = label[members[place]] == right
+        before, reverse = allocate(side, members, apart, left == right, width, prior, table, rng)
+    if not merging:
+        after, forward = allocate(side, members, apart, not merging, width, prior, table, rng)
+        if power * (gain + after - before) + reverse - forward > threshold:
+            keep_allocation(side, members, apart)
+    elif power * gain + reverse > threshold:
+        merge(side, left, right, width, table)
+
+
+@kernel
+def update_side(
+    side: Side,
+    other: Side,
+    prior: SidePrior,
+    table: np.ndarray,
+    power: float,
+    rng: np.random.Generator,
+) -> float:
+    """Update every label, and try splits and merges; return the share of units that moved.
+
+    The smaller side is cheap beside the larger, so it gets several rounds.
+    """
+    units, width, moved = side.label.size, other.count[0], 0
+    attempts = min(1 + units // 6, 10) if units <= other.label.size else 1
+    for _ in range(min(max(other.label.size // (4 * units), 1), 6)):
+        for _ in range(attempts):
+            split_or_merge(side, width, prior, table, power, rng)
+        moved = update_labels(side, width, prior, table, power, rng)
+    return moved / units

@@ -1,0 +1,98 @@
+"""Bind the sweep to a model: its dispersed starts, and its state."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayes_edu.errors import DataError
+from bayes_edu.inference.sampler import Sampler, Values
+from bayes_edu.models.latent_block.search import Search, Sizes
+from bayes_edu.models.latent_block.state import BlockPriors, Data, assign, empty_sides
+from bayes_edu.models.latent_block.sweep import State, sweep
+
+if TYPE_CHECKING:
+    from bayes_edu.models.latent_block.model import LatentBlockModel
+
+SIDES = ("student", "item")
+
+
+def _start(
+    data: Data,
+    priors: BlockPriors,
+    fixed: tuple[int | None, int | None],
+    around: Sizes,
+    rng: np.random.Generator,
+) -> Values:
+    """Climb from this chain's own random labels, so that rival modes show as disagreement."""
+    search = Search(data, priors, fixed, rng)
+    rows, columns = (
+        min(size or max(centre + int(rng.integers(-1, 3)), 1), most)
+        for size, centre, most in zip(fixed, around, search.most, strict=True)
+    )
+    return dict(zip(("student_group", "item_group"), search.start((rows, columns)), strict=True))
+
+
+def _state(data: Data, priors: BlockPriors, values: Values, parameters: bool = True) -> State:
+    """Count the blocks of these labels. Any other variable that is not given starts at zero."""
+    sides = empty_sides(data, priors)
+    slots = tuple(side.size.size - 2 for side in sides)
+    fields = {"block_probability": np.zeros(slots if parameters else (0, 0))}
+    for name, side, most in zip(SIDES, sides, slots, strict=True):
+        side.label[:] = values[f"{name}_group"]
+        if side.label.min() < 0 or side.label.max() >= most:
+            raise DataError(f"{name}_group must lie between 0 and {most - 1}.")
+        fields[f"{name}_group"] = side.label.astype(np.int8)
+        fields[f"{name}_groups"] = np.array([most])
+        fields[f"{name}_proportion"] = np.zeros(most)
+    for name, value in values.items():
+        fields[name][:] = value
+    assign(*sides, data, priors.table)
+    return State(
+        *sides,
+        churn=np.zeros(1),
+        step=np.full(1, 0.5),
+        occupied=np.zeros(2, np.int64),
+        log_joint=np.zeros(1),
+        cell_probability=np.zeros(len(data.monitored) if parameters else 0),
+        **fields,
+    )
+
+
+def tuned_sampler(model: "LatentBlockModel", around: Sizes = (2, 2)) -> Sampler:
+    """Return the sampler of the model's graph. Open sizes start near ``around``."""
+    data, priors = model.design.data(model.observed["answer"]), model.block_priors
+    free: dict[str, tuple[str, ...]] = {f"{side}_groups": () for side in model.open_sides}
+    free |= {f"{side}_proportion": (f"{side}_cluster",) for side in SIDES}
+    free |= {"block_probability": ("student_cluster", "item_cluster")}
+    free |= {f"{side}_group": (side,) for side in SIDES}
+    coords = {dim: labels for dim, labels in model.coords.items() if dim != "cell"}
+    return Sampler(
+        sweep,
+        data,
+        priors,
+        start=partial(_start, data, priors, model.sizes, around),
+        state=partial(_state, data, priors),
+        free=free,
+        derived={"occupied": ("side",), "log_joint": (), "cell_probability": ("monitored",)},
+        coords=coords | {"side": list(SIDES), "monitored": np.arange(len(data.monitored))},
+        person_level=("student_group",),
+        warmup=200,
+        # Below about 10,000 answers a sweep costs less than storing its draw.
+        sweeps=int(np.clip(15_000 // len(data.students.answer), 1, 3)),
+    )
+
+
+def size_sampler(model: "LatentBlockModel", around: Sizes) -> Sampler:
+    """Return the same sampler, recording only the occupied sizes and the log joint."""
+    sampler = tuned_sampler(model, around)
+    return replace(
+        sampler,
+        state=partial(_state, sampler.data, sampler.priors, parameters=False),
+        free={},
+        derived={"occupied": ("side",), "log_joint": ()},
+        person_level=(),
+        warmup=500,
+        sweeps=2 * sampler.sweeps,
+    )

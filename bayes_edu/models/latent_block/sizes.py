@@ -1,0 +1,60 @@
+"""The posterior of the numbers of groups, from a run in which they vary."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_edu.checks.result import CheckResult
+from bayes_edu.errors import ConvergenceWarning, warn
+from bayes_edu.inference.mixing import ess_and_rhat
+from bayes_edu.inference.quiet import one_blas_thread
+from bayes_edu.inference.sampler import Settings
+from bayes_edu.inference.tuned import sample_tuned
+from bayes_edu.models.latent_block import plots
+from bayes_edu.models.latent_block.sampler import size_sampler
+from bayes_edu.models.latent_block.search import Sizes
+
+if TYPE_CHECKING:
+    from bayes_edu.models.latent_block.model import LatentBlockModel
+
+
+def _frequencies(occupied: xr.DataArray) -> pd.DataFrame:
+    """Return each visited pair's frequency, with its Monte Carlo standard error."""
+    draws = occupied.to_numpy()
+    pairs = np.unique(draws.reshape(-1, 2), axis=0)
+    visits = (draws == pairs[:, None, None]).all(axis=-1).astype(float)
+    share, (ess, _) = visits.mean(axis=(1, 2)), ess_and_rhat(visits)
+    error = np.where(share < 1, np.sqrt(share * (1 - share) / ess), 0)
+    index = pd.MultiIndex.from_arrays(pairs.T, names=["student_groups", "item_groups"])
+    table = pd.DataFrame({"probability": share, "mcse": error}, index)
+    return table.sort_values("probability", ascending=False)
+
+
+def size_probabilities(model: "LatentBlockModel", fitted: Sizes, settings: Settings) -> CheckResult:
+    """Sample the sizes. See ``fit.size_probabilities``."""
+    with one_blas_thread():
+        run = sample_tuned(size_sampler(model, fitted), lambda draws: draws, settings)
+    table, converged = _frequencies(run.draws["occupied"]), run.diagnostics.converged
+    (rows, columns), probability = table.index[0], table["probability"]
+    verdict = (
+        f"The likeliest sizes are {rows} x {columns}, with probability {probability.iloc[0]:.2f}."
+    )
+    if (rows, columns) != fitted:
+        verdict += (
+            f" The fit's {fitted[0]} x {fitted[1]} has {probability.get(fitted, 0):.2f}. ICL "
+            "rewards groups that are well separated, whereas this posterior counts any group "
+            "that helps to describe the answers."
+        )
+    if not converged:
+        warn(f"The run over sizes: {run.diagnostics!r}", ConvergenceWarning)
+    return CheckResult(
+        "Posterior of the numbers of groups",
+        f"{verdict} {run.diagnostics!r}",
+        table,
+        partial(plots.size_plot, table),
+        details={"draws": run.draws, "diagnostics": run.diagnostics},
+        unconverged=int(not converged),
+    )

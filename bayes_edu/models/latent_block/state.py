@@ -1,0 +1,230 @@
+"""The two partitions and their running counts, shared by the sampler and the ICL search.
+
+Students and items play the same part, so each is a ``Side`` made of units. Occupied groups are
+always numbered 0 to ``count - 1``. Counts of wrong and right answers lie side by side: column
+``2 * group + answer``, where the group is one of the other side's.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_edu.kernels.compile import kernel
+
+
+class Cells(NamedTuple):
+    """The answers of one side's units: unit i has those from ``start[i]`` to ``start[i + 1]``."""
+
+    start: np.ndarray
+    other: np.ndarray
+    answer: np.ndarray
+
+
+class Data(NamedTuple):
+    """The answers by student and by item, and the cells whose probabilities are monitored."""
+
+    students: Cells
+    items: Cells
+    monitored: np.ndarray
+
+
+class SidePrior(NamedTuple):
+    """A partition into t groups has log prior ``log_weight[t] + sum(log_rising[size])``.
+
+    ``size_given[t]`` is the distribution of the number of groups, empty ones included, and
+    ``open`` says whether that number varies.
+    """
+
+    concentration: float
+    log_rising: np.ndarray
+    log_weight: np.ndarray
+    size_given: np.ndarray
+    open: bool
+
+
+class BlockPriors(NamedTuple):
+    """Both sides' priors, and the Beta prior with its log rising factorials.
+
+    The rows of ``table`` are for a block's wrong answers, its right ones, and both together.
+    """
+
+    students: SidePrior
+    items: SidePrior
+    right: float
+    wrong: float
+    table: np.ndarray
+
+
+class Side(NamedTuple):
+    """One partition. The last two rows of ``size``, ``block`` and ``score`` hold proposals.
+
+    ``tally`` counts each unit's answers, and ``block`` each group's. ``score`` is a group's log
+    marginal likelihood. ``tallied`` holds the labels that the other side's tally reflects.
+    """
+
+    label: np.ndarray
+    tallied: np.ndarray
+    count: np.ndarray
+    size: np.ndarray
+    tally: np.ndarray
+    block: np.ndarray
+    score: np.ndarray
+
+
+def empty_sides(data: Data, priors: BlockPriors) -> tuple[Side, Side]:
+    """Allocate both sides, for ``assign`` to fill."""
+    slots = [len(prior.log_weight) - 2 for prior in (priors.students, priors.items)]
+    students, items = (
+        Side(
+            label=np.zeros(units, np.int64),
+            tallied=np.full(units, -1, np.int64),
+            count=np.zeros(1, np.int64),
+            size=np.zeros(own + 2, np.int64),
+            tally=np.zeros((units, 2 * other), np.uint32),
+            block=np.zeros((own + 2, 2 * other), np.uint32),
+            score=np.zeros(own + 2),
+        )
+        for units, own, other in (
+            (len(data.students.start) - 1, *slots),
+            (len(data.items.start) - 1, *slots[::-1]),
+        )
+    )
+    return students, items
+
+
+@kernel
+def group_score(block: np.ndarray, group: int, width: int, table: np.ndarray) -> float:
+    """Return a group's log marginal likelihood over the other side's ``width`` groups."""
+    total = 0.0
+    for h in range(np.uint64(width)):
+        wrong, right = block[group, h + h], block[group, h + h + np.uint64(1)]
+        total += table[0, wrong] + table[1, right] - table[2, wrong + right]
+    return total
+
+
+@kernel
+def joined_score(
+    block: np.ndarray, group: int, counts: np.ndarray, row: int, width: int, table: np.ndarray
+) -> float:
+    """Return the score that a group would have with ``counts[row]`` added to it."""
+    total = 0.0
+    for h in range(np.uint64(width)):
+        wrong = block[group, h + h] + counts[row, h + h]
+        right = block[group, h + h + np.uint64(1)] + counts[row, h + h + np.uint64(1)]
+        total += table[0, wrong] + table[1, right] - table[2, wrong + right]
+    return total
+
+
+@kernel
+def add_counts(block: np.ndarray, group: int, counts: np.ndarray, row: int, width: int) -> None:
+    """Add ``counts[row]`` to a group's counts."""
+    for column in range(np.uint64(2 * width)):
+        block[group, column] += counts[row, column]
+
+
+@kernel
+def clear(side: Side, group: int) -> None:
+    """Empty one row of the counts."""
+    side.size[group], side.score[group] = 0, 0.0
+    for column in range(side.block.shape[1]):
+        side.block[group, column] = 0
+
+
+@kernel
+def move_row(side: Side, source: int, target: int) -> None:
+    """Move a group's counts to another row."""
+    side.size[target], side.score[target] = side.size[source], side.score[source]
+    for column in range(side.block.shape[1]):
+        side.block[target, column] = side.block[source, column]
+    clear(side, source)
+
+
+@kernel
+def relabel(label: np.ndarray, old: int, new: int) -> None:
+    """Give the members of one group another label."""
+    for unit in range(label.size):
+        if label[unit] == old:
+            label[unit] = new
+
+
+@kernel
+def close_gap(side: Side, emptied: int) -> None:
+    """Let the last group take the number of one that has emptied."""
+    side.count[0] -= 1
+    relabel(side.label, side.count[0], emptied)
+    move_row(side, side.count[0], emptied)
+
+
+@kernel
+def recount(side: Side, width: int, table: np.ndarray) -> None:
+    """Rebuild the groups' counts from the labels and the tally, dropping empty groups."""
+    label, size, block, tally = side.label, side.size, side.block, side.tally
+    for group in range(size.size):
+        clear(side, group)
+    side.count[0] = 0
+    for unit in range(label.size):
+        size[label[unit]] += 1
+        add_counts(block, label[unit], tally, unit, width)
+        side.count[0] = max(side.count[0], label[unit] + 1)
+    for group in range(side.count[0] - 1, -1, -1):
+        side.score[group] = group_score(block, group, width, table)
+        if size[group] == 0:
+            close_gap(side, group)
+
+
+@kernel
+def hand_over(side: Side, cells: Cells, other: Side, table: np.ndarray) -> None:
+    """Bring the other side's counts up to date, visiting only the units that have moved."""
+    label, tallied, tally = side.label, side.tallied, other.tally
+    start, partner, answer = cells
+    for unit in range(label.size):
+        old, new = tallied[unit], label[unit]
+        if old != new:
+            for cell in range(np.uint64(start[unit]), np.uint64(start[unit + 1])):
+                if old >= 0:
+                    tally[partner[cell], np.uint64(2 * old + answer[cell])] -= 1
+                tally[partner[cell], np.uint64(2 * new + answer[cell])] += 1
+            tallied[unit] = new
+    for h in range(other.count[0]):
+        for group in range(side.count[0]):
+            other.block[h, 2 * group] = side.block[group, 2 * h]
+            other.block[h, 2 * group + 1] = side.block[group, 2 * h + 1]
+        other.score[h] = group_score(other.block, h, side.count[0], table)
+
+
+@kernel
+def assign(students: Side, items: Side, data: Data, table: np.ndarray) -> None:
+    """Make every count agree with labels that were written from outside."""
+    recount(items, np.int64(0), table)
+    students.count[0] = 0
+    hand_over(items, data.items, students, table)
+    recount(students, items.count[0], table)
+    hand_over(students, data.students, items, table)
+
+
+@kernel
+def log_joint(students: Side, items: Side, priors: BlockPriors) -> float:
+    """Return log p(answers, both partitions), with all probabilities integrated out."""
+    total = priors.students.log_weight[students.count[0]] + priors.items.log_weight[items.count[0]]
+    for group in range(students.count[0]):
+        total += students.score[group] + priors.students.log_rising[students.size[group]]
+    for group in range(items.count[0]):
+        total += priors.items.log_rising[items.size[group]]
+    return total
+
+
+@kernel
+def pick(log_weights: np.ndarray, options: int, uniform: float) -> int:
+    """Draw one of the first ``options`` entries. The weights are overwritten."""
+    top, total = -np.inf, 0.0
+    for option in range(options):
+        top = max(top, log_weights[option])
+    for option in range(options):
+        gap = log_weights[option] - top
+        if gap > -40:
+            total += np.exp(gap) if gap < 0 else 1.0
+        log_weights[option] = total
+    chosen = 0
+    for option in range(options - 1):
+        chosen += log_weights[option] <= uniform * total
+    return chosen
