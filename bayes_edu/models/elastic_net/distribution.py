@@ -1,0 +1,87 @@
+"""The elastic-net prior as a PyMC distribution."""
+
+from typing import Any
+
+import numba
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters
+from pymc.distributions.shape_utils import rv_size_is_none
+from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
+from pytensor.tensor.random.op import RandomVariable
+
+
+def _draw(rng: np.random.Generator, penalty: float, mixing: float) -> float:
+    """Draw one value, by rejection from the best Laplace envelope (Robert 1995)."""
+    if not (0 < penalty < np.inf and 0 <= mixing <= 1):
+        raise ValueError("penalty must be positive, and mixing from 0 to 1")
+    lasso, ridge = penalty * mixing, penalty * (1 - mixing) / 2
+    rate = (lasso + np.sqrt(lasso**2 + 8 * ridge)) / 2
+    while True:
+        value = rng.laplace(0.0, 1 / rate)
+        if rng.standard_exponential() >= ridge * (abs(value) - 1 / rate) ** 2:
+            return value
+
+
+class ElasticNetRV(RandomVariable):
+    """The random variable behind ``ElasticNet``."""
+
+    name = "elastic_net"
+    signature = "(),()->()"
+    dtype = "floatX"
+    _print_name = ("ElasticNet", "\\operatorname{ElasticNet}")
+
+    @classmethod
+    def rng_fn(cls, rng: np.random.Generator, penalty: Any, mixing: Any, size: Any) -> np.ndarray:
+        """Draw with NumPy."""
+        if size is not None:
+            penalty = np.broadcast_to(penalty, size)
+        return np.vectorize(_draw, [float], excluded={0})(rng, penalty, mixing)
+
+
+@numba_core_rv_funcify.register(ElasticNetRV)
+def _compiled_draw(op: ElasticNetRV, node: Any) -> Any:
+    return numba.njit(_draw)
+
+
+class ElasticNet(pm.Continuous):
+    """The density proportional to ``exp(-penalty * (mixing |x| + (1 - mixing) x^2 / 2))``.
+
+    Parameters
+    ----------
+    penalty
+        Positive: glmnet's lambda times the number of observations.
+    mixing
+        From 0, a normal distribution (ridge), to 1, a Laplace distribution (lasso).
+    """
+
+    rv_op = ElasticNetRV()
+
+    @classmethod
+    def dist(cls, penalty: Any, mixing: Any = 0.5, **options: Any) -> Any:
+        """Return the distribution outside any model."""
+        return super().dist(
+            [pt.as_tensor(x).astype("float64") for x in (penalty, mixing)], **options
+        )
+
+    def support_point(rv: Any, size: Any, penalty: Any, mixing: Any) -> Any:
+        """Return zero, the mode."""
+        return pt.zeros_like(penalty * mixing) if rv_size_is_none(size) else pt.zeros(size)
+
+    def logp(value: Any, penalty: Any, mixing: Any) -> Any:
+        """Return the log density, with the constant on which the penalty's posterior depends."""
+        lasso, ridge = penalty * mixing, penalty * (1 - mixing) / 2
+        root = pt.sqrt(pt.switch(ridge > 0, ridge, 1))
+        constant = pt.switch(
+            ridge > 0,
+            np.sqrt(np.pi) / root * pt.erfcx(lasso / (2 * root)),
+            2 / pt.switch(ridge > 0, 1, lasso),
+        )
+        return check_parameters(
+            -lasso * pt.abs(value) - ridge * value**2 - pt.log(constant),
+            penalty > 0,
+            mixing >= 0,
+            mixing <= 1,
+            msg="penalty > 0, 0 <= mixing <= 1",
+        )
