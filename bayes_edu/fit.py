@@ -17,6 +17,7 @@ from bayes_edu.errors import DataError, listing, one_of, whole_number
 from bayes_edu.inference import graph as graphs
 from bayes_edu.inference.chains import require_memory
 from bayes_edu.inference.diagnostics import Diagnostics, flatten, mixing_table
+from bayes_edu.inference.quiet import quiet_arviz
 from bayes_edu.inference.sampler import Run, Settings
 from bayes_edu.output.tables import PROB, Summary, html_text, intervals
 
@@ -200,7 +201,8 @@ class Fit[M: "Model"](ABC):
             raise DataError(f"Name the likelihood to score: one of {listing(names)}.")
         name = one_of("likelihood", var_name or names[0], names)
         efficiency = np.nan_to_num(self.diagnostics.table["ess"].mean() / self.diagnostics.draws)
-        return az.loo(self.idata, var_name=name, reff=float(np.clip(efficiency, 0.05, 1)))
+        with quiet_arviz():
+            return az.loo(self.idata, var_name=name, reff=float(np.clip(efficiency, 0.05, 1)))
 
     def save(self, path: str | PathLike[str], include_data: bool = True) -> None:
         """Write the fit to one netCDF file, which ``load`` opens.

@@ -12,6 +12,7 @@ from bayes_edu.checks.result import CheckResult
 from bayes_edu.errors import listing
 from bayes_edu.inference import graph as graphs
 from bayes_edu.inference.diagnostics import flatten
+from bayes_edu.inference.quiet import quiet_arviz
 
 if TYPE_CHECKING:
     from bayes_edu.fit import Fit
@@ -43,10 +44,9 @@ def prior_sensitivity(fit: "Fit") -> CheckResult:
     tree = xr.DataTree.from_dict(
         {"posterior": posterior} | {f"log_{part}": logs[[part]] for part in parts}
     )
-    table = pd.DataFrame(
-        {part: az.psense(tree, group=part)["value"].to_numpy() for part in parts},
-        index=pd.Index(names)[varies],
-    )
+    with quiet_arviz():
+        moved = {part: az.psense(tree, group=part)["value"].to_numpy() for part in parts}
+    table = pd.DataFrame(moved, index=pd.Index(names)[varies])
     sensitive = table["prior"] >= THRESHOLD
     table["diagnosis"] = np.select(
         [sensitive & (table["likelihood"] >= THRESHOLD), sensitive],

@@ -147,6 +147,15 @@ class Design:
             start = span.stop
         return matrix
 
+    def without_unseen(self, predictors: pd.DataFrame) -> pd.DataFrame:
+        """Blank the categories that the transform never saw, as a held-out fold may hold."""
+        known = predictors.copy(deep=False)
+        for coding in self.codings:
+            if coding.levels:
+                values = known[coding.column]
+                known[coding.column] = values.where(values.isin(coding.levels))
+        return known
+
     def apply(self, table: Table) -> np.ndarray:
         """Return the terms of new data, matching its columns by name."""
         columns = {coding.column: coding.read(table) for coding in self.codings}

@@ -59,6 +59,9 @@ class Table:
             raise DataError(f"{name} has no rows.")
         self.frame, self.name = frame, name
         self.summary = DataSummary() if summary is None else summary
+        for note in frame.attrs.get("notes", ()):  # what read_table dropped or recoded
+            if isinstance(note, list | tuple) and len(note) == 3:
+                self.summary.note(*note)
 
     def __len__(self) -> int:
         return len(self.frame)

@@ -21,9 +21,9 @@ class Chains:
     """
 
     def __init__(self, sampler: Sampler, settings: Settings, pool: Executor) -> None:
-        self.sampler, self._pool = sampler, pool
+        self.sampler, self.settings, self._pool = sampler, settings, pool
         self._rngs = np.random.default_rng(settings.seed).spawn(settings.chains)
-        self._states = [sampler.state(sampler.start(rng)) for rng in self._rngs]
+        self._states = [sampler.state(start) for start in pool.map(sampler.start, self._rngs)]
         self._views = [sampler.read(state) for state in self._states]
         example = self._views[0]
         self._shared = [name for name in example if name not in sampler.person_level]

@@ -13,6 +13,7 @@ from bayes_edu.fit import Fit, estimates
 from bayes_edu.inference import graph as graphs
 from bayes_edu.inference.diagnostics import MIN_ESS, mixing_table
 from bayes_edu.models.interaction import assignment, association, plots, prediction, studies
+from bayes_edu.models.interaction.identify import varimax
 from bayes_edu.output.figures import Plot, forest
 from bayes_edu.output.tables import PROB, intervals
 
@@ -287,15 +288,3 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
 
     def _people(self) -> dict[str, pd.DataFrame]:
         return {"Teachers": self.teachers(), "Students": self.students()}
-
-
-def varimax(loadings: np.ndarray) -> np.ndarray:
-    """Return the rotation that maximizes the variance of squared loadings (Kaiser 1958)."""
-    rotation = np.eye(loadings.shape[1])
-    for _ in range(500):
-        turned = loadings @ rotation
-        left, _, right = np.linalg.svd(loadings.T @ (turned**3 - turned * np.mean(turned**2, 0)))
-        rotation, previous = left @ right, rotation
-        if np.allclose(rotation, previous, rtol=0, atol=1e-9):
-            break
-    return rotation

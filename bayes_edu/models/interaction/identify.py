@@ -1,5 +1,6 @@
 """From the graph's raw draws to quantities that mean the same in every draw."""
 
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -128,3 +129,18 @@ def _rotations(
     reference = (size * np.sign(np.sum(axes**3, axis=1)))[:, None] * axes
     # The reference is centred, so the raw factors need not be.
     return _nearest_orthogonal((reference @ teachers.mT) @ maps.mT)
+
+
+def varimax(loadings: np.ndarray) -> np.ndarray:
+    """Return the rotation that maximizes the variance of squared loadings (Kaiser 1958)."""
+    rotation = np.eye(loadings.shape[1])
+    for _ in range(500):
+        previous = rotation.copy()
+        for pair in map(list, combinations(range(len(rotation)), 2)):
+            squared = (loadings @ rotation[:, pair] @ [1, 1j]) ** 2
+            angle = np.angle(np.sum((squared - squared.mean()) ** 2)) / 4
+            cos, sin = np.cos(angle), np.sin(angle)
+            rotation[:, pair] = rotation[:, pair] @ [[cos, -sin], [sin, cos]]
+        if np.allclose(rotation, previous, rtol=0, atol=1e-9):
+            break
+    return rotation

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from bayes_edu.models.interaction.model import InteractionFactorAnalysis
 
 _MONITORED_CELLS = 200
+_SPARE_FACTORS = 3
+_PILOT_SWEEPS = 100
 
 
 def monitored_cells(students: int, teachers: int) -> np.ndarray:
@@ -79,7 +81,7 @@ def _state(data: Data, values: Values) -> State:
     )
 
 
-def _start(data: Data, slots: int, rng: np.random.Generator) -> Values:
+def _scattered(data: Data, slots: int, rng: np.random.Generator) -> Values:
     """Scatter the scales widely about the scores' SD, and start the factors at random.
 
     All factors start in use: a chain drops a needless one far sooner than it finds a weak one.
@@ -97,6 +99,39 @@ def _start(data: Data, slots: int, rng: np.random.Generator) -> Values:
         values[f"{role}_scale"] = spread * rng.uniform(0.1, 1)
         values[f"{role}_raw"] = rng.normal(size=(slots + 1, people))
         values[f"{role}_weights"] = rng.normal(0, 0.1, (slots, variables))
+    return values
+
+
+def _after_pilot(data: Data, priors: SweepPriors, rank: int, rng: np.random.Generator) -> Values:
+    """Start a fixed rank from the leading factors of a short run with spare ones.
+
+    Spare factors open a way out of local optima. Without them, when schools choose their pairs,
+    every chain can settle in the same wrong one.
+    """
+    state = _state(data, _scattered(data, rank + _SPARE_FACTORS, rng))
+    sweep(state, data, priors, rng, _PILOT_SWEEPS, True)
+    sides = {"student": state.students, "teacher": state.teachers}
+    centres = [side.raw[1:].mean(axis=1) for side in sides.values()]
+    bases, roots = zip(
+        *(
+            np.linalg.qr(side.raw[1:].T - c)
+            for side, c in zip(sides.values(), centres, strict=True)
+        ),
+        strict=True,
+    )
+    left, sizes, right = np.linalg.svd(roots[0] * state.factor_scale @ roots[1].T)
+    values = dict(_scattered(data, rank, rng))
+    values["noise_sd"] = state.noise_sd[0] * rng.uniform(1, 1.5)
+    values["factor_scale"] = sizes[:rank] / np.sqrt(len(bases[0]) * len(bases[1]))
+    values["intercept"] = state.fixed[0] + state.factor_scale @ (centres[0] * centres[1])
+    values["standardized_coefficients"] = state.fixed[1:]
+    for (role, side), basis, turn, other in zip(
+        sides.items(), bases, (left, right.T), centres[::-1], strict=True
+    ):
+        effect = side.scale * side.raw[0] + state.factor_scale * other @ side.raw[1:]
+        factors = (basis @ turn[:, :rank]).T * np.sqrt(len(basis))
+        values[f"{role}_scale"] = effect.std()
+        values[f"{role}_raw"] = np.vstack([(effect - effect.mean()) / effect.std(), factors])
     return values
 
 
@@ -140,13 +175,17 @@ def tuned_sampler(model: "InteractionFactorAnalysis") -> Sampler:
         sweep,
         data,
         sweep_priors,
-        start=partial(_start, data, model.slots),
+        start=(
+            partial(_after_pilot, data, sweep_priors, model.rank)
+            if model.rank
+            else partial(_scattered, data, model.slots)
+        ),
         state=partial(_state, data),
         free=free,
         derived={"fitted": ("cell",)},
         coords=model.coords | {"cell": np.arange(data.cells.shape[1])},
         person_level=("student_raw", "teacher_raw"),
-        warmup=300 if model.slots else 100,
+        warmup=300 if model.rank is None else 100,
         sweeps=2 if model.rank is None else 1,
         max_sweeps=256,
     )
