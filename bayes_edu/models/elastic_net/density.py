@@ -41,9 +41,10 @@ def log_likelihood(
 
 
 @kernel
-def _residuals(
+def fill_residuals(
     log_odds: np.ndarray, outcomes: np.ndarray, weights: np.ndarray, residuals: np.ndarray
 ) -> None:
+    """Write each row's weighted outcome minus probability."""
     for i in range(log_odds.size):
         smaller = 1 / (1 + _exp(abs(log_odds[i])))
         residuals[i] = weights[i] * (outcomes[i] - (1 - smaller if log_odds[i] > 0 else smaller))
@@ -83,7 +84,7 @@ def evaluate(
         for i in range(work.size):
             fitted[i] = work[i] + offsets[cells[i]]
         if gradient.size:
-            _residuals(fitted, outcomes[span], layout.weights[span], work)
+            fill_residuals(fitted, outcomes[span], layout.weights[span], work)
             for i in range(work.size):
                 cell_totals[cells[i]] += work[i]
             _scatter(np.dot(work, rows), layout.own_terms, gradient)

@@ -147,7 +147,7 @@ class ElasticNetFit(Fit["ElasticNetLogit"]):
         """Find a few predictors that predict about as well as all of them, by projection.
 
         The whole search is repeated without each fold, and the size is the smallest whose
-        held-out log loss is within one standard error of the best.
+        held-out log loss is within one standard error of the best size's.
 
         Parameters
         ----------

@@ -20,44 +20,51 @@ from bayes_edu.models.elastic_net.records import (
 _MOST_STEPS = 128
 # A quarter turn, pi / 2, gives an independent draw of a normal posterior.
 _SHORTEST, _LONGEST = 1.3, 2.1
-_ROUNDING = 0.7
 
 
 @kernel
-def _log_prior(
-    position: np.ndarray, scales: np.ndarray, layout: Layout, priors: Hyperpriors
-) -> float:
-    total, mixing = 0.0, scales[MIXING]
-    for j in range(layout.first_penalized):
-        total -= ((position[j] - priors.free_mean[j]) / priors.free_sd[j]) ** 2 / 2
-    for j in range(layout.first_penalized, layout.first_group):
-        size = abs(position[j])
-        total -= scales[PENALTY] * size * (mixing + (1 - mixing) * size / 2)
-    for g in range(layout.group_weights.size):
-        total -= layout.group_weights[g] * position[layout.first_group + g] ** 2 / 2
-    return total
-
-
-@kernel
-def _add_prior_force(
-    force: np.ndarray,
+def _draw_precisions(
     position: np.ndarray,
-    sharpness: np.ndarray,
     scales: np.ndarray,
     layout: Layout,
     priors: Hyperpriors,
-) -> None:
-    """Add the log prior's gradient, with the corner of |b| rounded over about one step.
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Return a normal prior precision for each entry of the position.
 
-    Any force leaves the move exact, and this one loses less energy where a path crosses zero.
+    exp(-a |b|) is a mixture of normals whose precision given b is inverse Gaussian, with mean
+    a / |b| and shape a^2. Given that precision the target has no corner, and steps can be long.
     """
     lasso, ridge = scales[PENALTY] * scales[MIXING], scales[PENALTY] * (1 - scales[MIXING])
+    precisions = np.empty(position.size)
     for j in range(layout.first_penalized):
-        force[j] -= (position[j] - priors.free_mean[j]) / priors.free_sd[j] ** 2
+        precisions[j] = 1 / priors.free_sd[j] ** 2
     for j in range(layout.first_penalized, layout.first_group):
-        force[j] -= lasso * min(max(position[j] * sharpness[j], -1.0), 1.0) + ridge * position[j]
+        precisions[j] = ridge
+        if lasso > 0:
+            # Michael, Schucany and Haas (1976), in a form that is accurate for tiny coefficients.
+            size = max(lasso * abs(position[j]), 1e-30)
+            half = rng.standard_normal() ** 2 / (2 * size)
+            root = 1 + half + math.sqrt(half * (2 + half))
+            precisions[j] += (
+                lasso**2 / size * (1 / root if rng.random() * (1 + root) < root else root)
+            )
     for g in range(layout.group_weights.size):
-        force[layout.first_group + g] -= layout.group_weights[g] * position[layout.first_group + g]
+        precisions[layout.first_group + g] = layout.group_weights[g]
+    return precisions
+
+
+@kernel
+def _add_prior(
+    force: np.ndarray, position: np.ndarray, precisions: np.ndarray, means: np.ndarray
+) -> float:
+    """Add the normal prior's gradient to the force, and return its log density."""
+    total = 0.0
+    for j in range(position.size):
+        distance = position[j] - (means[j] if j < means.size else 0.0)
+        force[j] -= precisions[j] * distance
+        total -= precisions[j] * distance**2 / 2
+    return total
 
 
 @kernel
@@ -73,7 +80,7 @@ def _shrink(vector: np.ndarray, directions: np.ndarray, losses: np.ndarray) -> N
 
 @kernel
 def _root(
-    scales: np.ndarray, layout: Layout, metric: Metric
+    scales: np.ndarray, precisions: np.ndarray, layout: Layout, metric: Metric
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the parts of L, where L L' approximates the covariance at the current scales."""
     ratio = coefficient_sd(scales[PENALTY], scales[MIXING]) / metric.coefficient_sd
@@ -81,7 +88,8 @@ def _root(
     sds = np.empty(terms + layout.group_weights.size)
     follows, losses = np.empty(layout.group_weights.size), np.empty(metric.curvature.size)
     for j in range(terms):
-        sds[j] = ratio * metric.prior_sd[j]
+        usual, information = (ratio * metric.prior_sd[j]) ** 2, metric.information[j]
+        sds[j] = math.sqrt((1 + usual * information) / (precisions[j] + information))
     for k in range(losses.size):
         losses[k] = 1 - 1 / math.sqrt(1 + ratio**2 * metric.curvature[k])
     for g in range(follows.size):
@@ -151,11 +159,8 @@ def update_position(
         step /= 3
     length = _SHORTEST + (_LONGEST - _SHORTEST) * rng.random()
     steps = min(int(length / step + 0.5) + (length < step / 2), _MOST_STEPS)
-    root = _root(scales, layout, metric)
-    precision = 1 / coefficient_sd(scales[PENALTY], scales[MIXING]) ** 2
-    sharpness = np.empty(layout.first_group)
-    for j in range(sharpness.size):
-        sharpness[j] = math.sqrt(precision + metric.information[j]) / (_ROUNDING * step)
+    precisions = _draw_precisions(position, scales, layout, priors, rng)
+    root = _root(scales, precisions, layout, metric)
     proposal, momentum, force = (
         np.empty(position.size),
         np.empty(position.size),
@@ -167,11 +172,10 @@ def update_position(
     for made in range(steps + 1):
         odds, at_an_end = proposed_odds if made else log_odds, made == 0 or made == steps
         evaluate(proposal, scales[GROUP_SD], layout, outcomes, odds, force)
-        _add_prior_force(force, proposal, sharpness, scales, layout, priors)
+        density = _add_prior(force, proposal, precisions, priors.free_mean)
         _kick(momentum, force, step / 2 if at_an_end else step, root, metric)
         if at_an_end:
-            density = log_likelihood(odds, odds, 0.0, outcomes, layout.weights)
-            density += _log_prior(proposal, scales, layout, priors)
+            density += log_likelihood(odds, odds, 0.0, outcomes, layout.weights)
             gain += density if made else -density
         if made < steps:
             _drift(proposal, momentum, step, root, metric)

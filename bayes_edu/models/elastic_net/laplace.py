@@ -50,7 +50,7 @@ def approximate(
     rows, groups = len(terms), layout.group_weights.size
     members = sparse.csr_array((groups, rows), dtype=np.float32)
     if groups:
-        places = (layout.cell_group[layout.cell], np.arange(rows))
+        places = (layout.group, np.arange(rows))
         members = sparse.csr_array((np.ones(rows, np.float32), places))
     sd = first_sd = coefficient_sd(penalty, mixing)
     group_sd = first_group_sd = priors.group_sigma / 2

@@ -23,6 +23,7 @@ class Layout(NamedTuple):
     shared: np.ndarray  # (cell, term)
     shared_terms: np.ndarray
     cell: np.ndarray  # of each row
+    group: np.ndarray  # of each row
     cell_group: np.ndarray  # empty without groups
     weights: np.ndarray
     group_weights: np.ndarray
@@ -34,7 +35,7 @@ class Outcomes(NamedTuple):
     """What the likelihood needs from the outcomes."""
 
     values: np.ndarray
-    group_information: np.ndarray  # see Weights.group_information
+    information: np.ndarray  # see Weights.group_information
 
 
 class Metric(NamedTuple):

@@ -36,6 +36,7 @@ def lay_out(model: "ElasticNetLogit") -> Layout:
         shared=np.ascontiguousarray(terms[first_rows][:, shared]),
         shared_terms=np.flatnonzero(shared),
         cell=cell,
+        group=model.group_index[order],
         cell_group=model.group_index[order][first_rows] if len(model.groups) else cell[:0].copy(),
         weights=model.weights.likelihood[order],
         group_weights=model.weights.groups,
@@ -53,7 +54,6 @@ def _cells(terms: np.ndarray, group: np.ndarray) -> tuple[np.ndarray, np.ndarray
     cell, most = group, min(3 * (group.max() + 1), len(group) // 4)
     within = varies(cell)
     for term in np.argsort(within, kind="stable"):
-        # A rare answer of students also varies little, so try the terms that split most groups...
         if within[term]:
             codes = pd.factorize(terms[:, term])[0]
             finer = pd.factorize(cell * len(cell) + codes)[0]
@@ -71,7 +71,6 @@ class _Target:
         self.outcomes = Outcomes(
             outcome[model.order].astype(float), model.weights.group_information(outcome)
         )
-        self.paths = kernels.scale_paths(priors, len(model.groups) > 0)
         mixing = model.options["mixing"]
         self.scales = {
             "penalty": model.options["penalty"] or np.exp(priors.penalty_mu),
@@ -132,7 +131,7 @@ def _sweep(
     tuning: bool,
 ) -> None:
     if sweeps:
-        data = (target.layout, target.outcomes, target.approximation.metric, priors, target.paths)
+        data = (target.layout, target.outcomes, target.approximation.metric, priors)
         kernels.sweep(state.position, state.scales, *data, rng, sweeps, tuning)
 
 

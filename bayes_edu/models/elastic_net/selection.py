@@ -50,7 +50,7 @@ class Selection:
         How many of them are penalized.
     performance
         For each size: the predictor added, and the cross-validated log loss, AUC and accuracy.
-        ``excess`` is the log loss above the best model's, and ``se`` is its standard error.
+        ``excess`` is the log loss above the best size's, and ``se`` is its standard error.
     reference
         The same figures for the model of all predictors.
     stability
@@ -143,10 +143,10 @@ def _search_fold(
 
 
 def _scores(model: "ElasticNetLogit", log_odds: np.ndarray) -> pd.DataFrame:
-    """Score each column of held-out log odds, and set it against the best of them."""
+    """Score each column of held-out log odds, and set it against the best size's."""
     outcome, weights = model.outcomes.mean(axis=1), model.weights.rows
     losses = log_loss(log_odds, outcome[:, None])
-    best = losses[:, (weights @ losses).argmin()]
+    best = losses[:, (weights @ losses[:, :-1]).argmin()]
     rows = [
         (
             np.average(loss, weights=weights),
@@ -215,7 +215,7 @@ def select(
     enough = performance.index[performance["excess"] <= performance["se"]]
     rule = "as asked"
     if size is None:
-        size, rule = int(min(enough, default=most)), "by the one-standard-error rule"
+        size, rule = int(enough.min()), "by the one-standard-error rule"
     with one_blas_thread():
         steps = list(_search(model, fit._predictor(), most))
         _, used, coefficients = steps[size]
@@ -228,8 +228,10 @@ def select(
         f"held-out log loss is {performance['log_loss'][size]:.4f} with that many, "
         f"{reference['log_loss']:.4f} with all and {performance['log_loss'][0]:.4f} with none."
     )
-    if not len(enough):
-        verdict += " No size tried came within one standard error of the best; raise max_size."
+    if -reference["excess"] > 2 * reference["se"]:
+        verdict += " All predictors together predict clearly better than any size tried."
+    if most < candidates and performance["log_loss"].idxmin() > 0.9 * most:
+        verdict += " The loss was still falling at the largest size, so raise max_size."
     if len(shaky := stability.query("selected and share_of_folds < 0.7").index):
         verdict += f" Chosen in under 70% of folds, so others could stand in: {listing(shaky, 8)}."
     if not fit.diagnostics.converged:

@@ -1,8 +1,4 @@
-"""The sweep: a Hamiltonian move, then slice moves of the scales in both parameterizations.
-
-Holding the coefficients fixed mixes a scale well when the data are strong, and stretching them
-with it does when the data are weak; doing both is interweaving (Yu and Meng 2011).
-"""
+"""The sweep: a Hamiltonian move of the coefficients, then slice moves of the scales."""
 
 import math
 
@@ -12,6 +8,7 @@ from bayes_edu.kernels.compile import kernel
 from bayes_edu.models.elastic_net.density import (
     coefficient_sd,
     evaluate,
+    fill_residuals,
     log_constant,
     log_likelihood,
 )
@@ -29,104 +26,132 @@ from bayes_edu.models.elastic_net.records import (
 )
 
 _TARGET_ACCEPTANCE = 0.8
-# The paths along which a slice move can take the scales.
-_BOTH_TERMS, _LASSO_TERM, _RIDGE_TERM, _WITH_COEFFICIENTS, _SD_ALONE, _WITH_GROUPS = range(6)
+_SLICE_WIDTH = 3.0  # on the log scale; a slice only shrinks from here (Neal 2003)
+# The ways to move the penalty: as a whole, with the coefficients, or one of its two terms.
+_ALONE, _WITH_COEFFICIENTS, _LASSO_TERM, _RIDGE_TERM = range(4)
 
 
 @kernel
-def _moved(path: int, shift: float, scales: np.ndarray) -> tuple[float, float, float, float]:
-    """Return the penalty, mixing and group SD along a path, and the stretch of what it carries."""
-    penalty, mixing, group_sd = scales[PENALTY], scales[MIXING], scales[GROUP_SD]
-    factor = math.exp(shift)
-    if path >= _SD_ALONE:
-        return penalty, mixing, group_sd * factor, factor if path == _WITH_GROUPS else 1.0
-    if path == _BOTH_TERMS:
-        return penalty * factor, mixing, group_sd, 1.0
+def _moved(path: int, shift: float, scales: np.ndarray) -> tuple[float, float, float]:
+    """Return the penalty and mixing along a path, and the stretch of the coefficients."""
+    penalty, mixing, factor = scales[PENALTY], scales[MIXING], math.exp(shift)
+    if path == _ALONE:
+        return penalty * factor, mixing, 1.0
     if path == _WITH_COEFFICIENTS:
         stretch = coefficient_sd(penalty * factor, mixing) / coefficient_sd(penalty, mixing)
-        return penalty * factor, mixing, group_sd, stretch
+        return penalty * factor, mixing, stretch
     lasso = mixing * (factor if path == _LASSO_TERM else 1.0)
     ridge = (1 - mixing) * (factor if path == _RIDGE_TERM else 1.0)
-    return penalty * (lasso + ridge), lasso / (lasso + ridge), group_sd, 1.0
+    return penalty * (lasso + ridge), lasso / (lasso + ridge), 1.0
 
 
 @kernel
-def _log_density(
+def _update_penalty(
     path: int,
-    shift: float,
+    slopes: np.ndarray,
     scales: np.ndarray,
-    sums: tuple[float, float],
     log_odds: np.ndarray,
     part: np.ndarray,
-    layout: Layout,
-    outcomes: Outcomes,
+    weights: np.ndarray,
+    outcomes: np.ndarray,
     priors: Hyperpriors,
-) -> float:
-    """Return the log posterior along a path, with the Jacobian of the move."""
-    penalty, mixing, group_sd, stretch = _moved(path, shift, scales)
-    sizes, squares = sums
-    if path >= _SD_ALONE:
-        total = shift - (group_sd / priors.group_sigma) ** 2 / 2
-        for g in range(layout.group_weights.size):
-            if layout.group_weights[g] != 1:
-                spread = 1 + group_sd**2 * outcomes.group_information[g]
-                total += (1 - layout.group_weights[g]) * math.log(spread) / 2
-        if path == _SD_ALONE:
-            total -= layout.group_weights.size * shift + squares * math.exp(-2 * shift) / 2
-    else:
-        count = layout.first_group - layout.first_penalized
-        total = count * (math.log(stretch) - log_constant(penalty, mixing))
+    rng: np.random.Generator,
+) -> None:
+    """Draw the penalty's place along a path from its conditional, with the path's Jacobian.
+
+    Holding the coefficients mixes well when the data are strong, and stretching them when the
+    data are weak; doing both is interweaving (Yu and Meng 2011). ``part`` is their share of
+    ``log_odds``.
+    """
+    sizes = squares = 0.0
+    for j in range(slopes.size):
+        sizes += abs(slopes[j])
+        squares += slopes[j] ** 2
+
+    def log_density(shift: float) -> float:
+        penalty, mixing, stretch = _moved(path, shift, scales)
+        total = slopes.size * (math.log(stretch) - log_constant(penalty, mixing))
         total -= penalty * stretch * (mixing * sizes + (1 - mixing) * stretch * squares / 2)
         total -= ((math.log(penalty) - priors.penalty_mu) / priors.penalty_sigma) ** 2 / 2
         if priors.learn_mixing:
             total += priors.mixing_alpha * math.log(mixing)
             total += priors.mixing_beta * math.log(1 - mixing)
-    if path == _WITH_COEFFICIENTS or path == _WITH_GROUPS:  # noqa: SIM109
-        total += log_likelihood(log_odds, part, stretch - 1, outcomes.values, layout.weights)
-    return total
+        if path == _WITH_COEFFICIENTS:
+            total += log_likelihood(log_odds, part, stretch - 1, outcomes, weights)
+        return total
+
+    level = log_density(0.0) - rng.standard_exponential()
+    low, high, shift = _first_try(rng)
+    while shift and not log_density(shift) > level:
+        low, high, shift = _next_try(low, high, shift, rng)
+    scales[PENALTY], scales[MIXING], stretch = _moved(path, shift, scales)
+    if stretch != 1:
+        for j in range(slopes.size):
+            slopes[j] *= stretch
+        for i in range(part.size):
+            log_odds[i] += (stretch - 1) * part[i]
 
 
 @kernel
-def _update_scale(
-    path: int,
-    position: np.ndarray,
+def _first_try(rng: np.random.Generator) -> tuple[float, float, float]:
+    low = -_SLICE_WIDTH * rng.random()
+    return low, low + _SLICE_WIDTH, low + _SLICE_WIDTH * rng.random()
+
+
+@kernel
+def _next_try(
+    low: float, high: float, refused: float, rng: np.random.Generator
+) -> tuple[float, float, float]:
+    """Shrink a slice towards 0 and draw from it; stay at 0 once nothing is left."""
+    low, high = (refused, high) if refused < 0 else (low, refused)
+    return low, high, low + (high - low) * rng.random() if high - low > 1e-12 else 0.0
+
+
+@kernel
+def _update_group_sd(
+    raw: np.ndarray,
     scales: np.ndarray,
     log_odds: np.ndarray,
-    part: np.ndarray,
     layout: Layout,
     outcomes: Outcomes,
-    priors: Hyperpriors,
+    curvature: np.ndarray,
+    prior_sd: float,
     rng: np.random.Generator,
 ) -> None:
-    """Draw the place along a path from its conditional, by a shrinking slice (Neal 2003).
+    """Draw the group SD given each intercept's z-score under its approximate conditional.
 
-    ``part`` is the share of ``log_odds`` that the path stretches, and both are kept up to date.
+    That is nearly the same as integrating the intercepts out, for small groups and large alike.
+    It takes the intercepts out of ``log_odds``.
     """
-    of_groups = path >= _SD_ALONE
-    first = layout.first_group
-    values = position[first:] if of_groups else position[layout.first_penalized : first]
-    sizes = squares = 0.0
-    for j in range(values.size):
-        sizes += abs(values[j])
-        squares += values[j] ** 2 * (layout.group_weights[j] if of_groups else 1.0)
-    given = (scales, (sizes, squares), log_odds, part, layout, outcomes, priors)
-    level = _log_density(path, 0.0, *given) - rng.standard_exponential()
-    low = -3.0 * rng.random()
-    high = low + 3.0
-    while high - low > 1e-12:
-        shift = low + (high - low) * rng.random()
-        if _log_density(path, shift, *given) > level:
-            scales[PENALTY], scales[MIXING], scales[GROUP_SD], stretch = _moved(path, shift, scales)
-            if path != _WITH_GROUPS:
-                factor = math.exp(-shift) if path == _SD_ALONE else stretch
-                for j in range(values.size):
-                    values[j] *= factor
-            if stretch != 1:
-                for i in range(part.size):
-                    log_odds[i] += (stretch - 1) * part[i]
-                    part[i] *= stretch
-            return
-        low, high = (shift, high) if shift < 0 else (low, shift)
+    group, weights, current = layout.group, layout.group_weights, scales[GROUP_SD]
+    for i in range(log_odds.size):
+        log_odds[i] -= current * raw[group[i]]
+    residuals, part = np.empty(log_odds.size, np.float32), np.empty(log_odds.size)
+    fill_residuals(log_odds, outcomes.values, layout.weights, residuals)
+    scores, z = np.zeros(raw.size), np.empty(raw.size)
+    for i in range(log_odds.size):
+        scores[group[i]] += residuals[i]
+    for g in range(raw.size):
+        precision = weights[g] + current**2 * curvature[g]
+        z[g] = (raw[g] - current * scores[g] / precision) * math.sqrt(precision)
+
+    def move_and_log_density(shift: float) -> float:
+        group_sd = scales[GROUP_SD] = current * math.exp(shift)
+        total = shift - (group_sd / prior_sd) ** 2 / 2
+        for g in range(raw.size):
+            precision = weights[g] + group_sd**2 * curvature[g]
+            raw[g] = group_sd * scores[g] / precision + z[g] / math.sqrt(precision)
+            total -= (weights[g] * raw[g] ** 2 + math.log(precision)) / 2
+            if weights[g] != 1:
+                total += (1 - weights[g]) * math.log(1 + group_sd**2 * outcomes.information[g]) / 2
+        for i in range(part.size):
+            part[i] = raw[group[i]]
+        return total + log_likelihood(log_odds, part, group_sd, outcomes.values, layout.weights)
+
+    level = move_and_log_density(0.0) - rng.standard_exponential()
+    low, high, shift = _first_try(rng)
+    while not move_and_log_density(shift) > level and shift:
+        low, high, shift = _next_try(low, high, shift, rng)
 
 
 @kernel
@@ -137,38 +162,34 @@ def sweep(
     outcomes: Outcomes,
     metric: Metric,
     priors: Hyperpriors,
-    paths: np.ndarray,
     rng: np.random.Generator,
     sweeps: int,
     tuning: bool,
 ) -> None:
     """Make ``sweeps`` sweeps in place. While tuning, adapt the step size."""
-    log_odds, penalized = np.empty(layout.cell.size), np.empty(position.size)
-    parts = np.zeros((2, layout.cell.size))
+    first, last, values = layout.first_penalized, layout.first_group, outcomes.values
+    log_odds, part, penalized = (
+        np.empty(values.size),
+        np.empty(values.size),
+        np.zeros(position.size),
+    )
+    slopes, raw = position[first:last], position[last:]
     for _ in range(sweeps):
         acceptance = update_position(
-            position, log_odds, scales, layout, outcomes.values, metric, priors, rng
+            position, log_odds, scales, layout, values, metric, priors, rng
         )
         if tuning:
             scales[TUNING_STEPS] += 1
             change = (acceptance - _TARGET_ACCEPTANCE) * 4 / (scales[TUNING_STEPS] + 5) ** 0.8
             scales[STEP_SIZE] = min(scales[STEP_SIZE] * math.exp(change), 1.0)
         if priors.learn_penalty:
-            for j in range(position.size):
-                penalized[j] = position[j] * (layout.first_penalized <= j < layout.first_group)
-            evaluate(penalized, 0.0, layout, outcomes.values, parts[0], np.empty(0))
-        if layout.group_weights.size:
-            for i in range(log_odds.size):
-                group = layout.cell_group[layout.cell[i]]
-                parts[1, i] = scales[GROUP_SD] * position[layout.first_group + group]
-        for path in paths:
-            part = parts[int(path >= _SD_ALONE)]
-            _update_scale(path, position, scales, log_odds, part, layout, outcomes, priors, rng)
-
-
-def scale_paths(priors: Hyperpriors, grouped: bool) -> np.ndarray:
-    """List the slice moves of one sweep."""
-    paths = [_BOTH_TERMS, _WITH_COEFFICIENTS] * priors.learn_penalty
-    paths += [_LASSO_TERM, _RIDGE_TERM] * priors.learn_mixing
-    paths += [_SD_ALONE, _WITH_GROUPS] * grouped
-    return np.array(paths, np.int64)
+            for j in range(first, last):
+                penalized[j] = position[j]
+            evaluate(penalized, 0.0, layout, values, part, np.empty(0))
+            for path in range(4 if priors.learn_mixing else 2):
+                _update_penalty(
+                    path, slopes, scales, log_odds, part, layout.weights, values, priors, rng
+                )
+        if raw.size:
+            curvature, prior_sd = metric.group_curvature, priors.group_sigma
+            _update_group_sd(raw, scales, log_odds, layout, outcomes, curvature, prior_sd, rng)
