@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy.linalg import hadamard
 
 import bayes_edu as be
 from bayes_edu.checks.criterion import outliers
@@ -48,7 +49,7 @@ def frequency_errors(matrix, sizes, jointly, draws, batches=50):
     for _ in range(draws):
         sweep(state, sampler.data, sampler.priors, rng, 2, False)
         z, w = (exact.canonical(x.tolist()) for x in (state.student_group, state.item_group))
-        rows.append((z, w, tuple(state.occupied.tolist())))
+        rows.append((z, w, (state.occupied_student_groups[0], state.occupied_item_groups[0])))
     sampled = pd.DataFrame(rows, columns=["students", "items", "sizes"])
     truth = exact.posterior(matrix, sizes, a=1.5, rate=2.0, alpha=0.7, beta=1.3)
     for table in (sampled, truth):
@@ -150,7 +151,7 @@ def test_one_block_has_the_beta_posterior():
 def test_search_widens_far_past_its_first_grid():
     rng = np.random.default_rng(0)
     rows, columns = np.arange(180) % 9, np.arange(120) % 12
-    chance = np.where(rng.random((9, 12)) < 0.5, 0.9, 0.1)[np.ix_(rows, columns)]
+    chance = np.where(hadamard(16)[1:10, 1:13] > 0, 0.9, 0.1)[np.ix_(rows, columns)]
     answers = pd.DataFrame(rng.random(chance.shape) < chance)
     search = be.LatentBlockModel(answers)._search(rng).run()
     assert search.best == (9, 12)

@@ -244,7 +244,7 @@ class LatentBlockModel(Model[LatentBlockFit]):
         return statistics.label_free(draws)
 
     def _identify(self, run: Run) -> tuple[xr.Dataset, xr.Dataset]:
-        posterior = run.draws.drop_vars(["cell_probability", "monitored", "occupied", "side"])
+        posterior = run.draws.drop_vars(["cell_probability", "monitored"])
         return posterior.assign(statistics.group_levels(run.draws)), run.joint[["student_group"]]
 
     def _statistics(self, outcomes: Values) -> Statistics:

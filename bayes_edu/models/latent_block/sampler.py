@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from bayes_edu.models.latent_block.model import LatentBlockModel
 
 SIDES = ("student", "item")
+OCCUPIED = ["occupied_student_groups", "occupied_item_groups"]
+_SCALARS: dict[str, tuple[str, ...]] = dict.fromkeys([*OCCUPIED, "log_joint"], ())
 
 
 def _start(
@@ -46,14 +48,15 @@ def _state(data: Data, priors: BlockPriors, values: Values, parameters: bool = T
         fields[f"{name}_group"] = side.label.astype(np.int8)
         fields[f"{name}_groups"] = np.array([most])
         fields[f"{name}_proportion"] = np.zeros(most)
-    for name, value in values.items():
-        fields[name][:] = value
+    for name in fields.keys() & values.keys():
+        fields[name][:] = values[name]
     assign(*sides, data, priors.table)
     return State(
         *sides,
         churn=np.zeros(1),
         step=np.full(1, 0.5),
-        occupied=np.zeros(2, np.int64),
+        occupied_student_groups=sides[0].count,
+        occupied_item_groups=sides[1].count,
         log_joint=np.zeros(1),
         cell_probability=np.zeros(len(data.monitored) if parameters else 0),
         **fields,
@@ -75,8 +78,8 @@ def tuned_sampler(model: "LatentBlockModel", around: Sizes = (2, 2)) -> Sampler:
         start=partial(_start, data, priors, model.sizes, around),
         state=partial(_state, data, priors),
         free=free,
-        derived={"occupied": ("side",), "log_joint": (), "cell_probability": ("monitored",)},
-        coords=coords | {"side": list(SIDES), "monitored": np.arange(len(data.monitored))},
+        derived=_SCALARS | {"cell_probability": ("monitored",)},
+        coords=coords | {"monitored": np.arange(len(data.monitored))},
         person_level=("student_group",),
         warmup=200,
         # Below about 10,000 answers a sweep costs less than storing its draw.
@@ -91,7 +94,7 @@ def size_sampler(model: "LatentBlockModel", around: Sizes) -> Sampler:
         sampler,
         state=partial(_state, sampler.data, sampler.priors, parameters=False),
         free={},
-        derived={"occupied": ("side",), "log_joint": ()},
+        derived=_SCALARS,
         person_level=(),
         warmup=500,
         sweeps=2 * sampler.sweeps,

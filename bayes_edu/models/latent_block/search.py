@@ -69,13 +69,14 @@ class Search:
 
     def run(self) -> "Search":
         """Cover a grid that follows the best sizes, until more annealing stops helping."""
-        first = (
-            range(1, min(_FIRST_GRID, most) + 1) if size is None else [min(size, most)]
-            for size, most in zip(self.fixed, self.most, strict=True)
-        )
-        for rows, columns in product(*first):
+        tops = (min(n or _FIRST_GRID, most) for n, most in zip(self.fixed, self.most, strict=True))
+        for rows, columns in product(*(range(1, top + 1)[-_FIRST_GRID:] for top in tops)):
             self._restart((rows, columns))
             self._borrow((rows, columns))
+        self._widen()
+        # So far most sizes were reached by splits alone; now larger ones can lend to smaller.
+        for sizes in sorted(self.found, reverse=True):
+            self._borrow(sizes)
         idle = 0
         while idle < _PATIENCE:
             before = self._height(self.best)
@@ -84,6 +85,8 @@ class Search:
                 self._borrow(sizes)
                 self._climb(self.found[sizes].labels, sizes, _SLOW, exact=False)
             self._restart(self.best, _SLOW)
+            self._overshoot(1, _SLOW)
+            self._overshoot(2, 2 * _QUICK)
             self._climb(self.found[self.best].labels, self.best, 3 * _SLOW)
             idle = 0 if self._height(self.best) > before + 1e-6 else idle + 1
         return self
@@ -95,13 +98,14 @@ class Search:
         self._climb(self.found[self.best].labels, self.best, _QUICK, exact=False)
         return self.found[self.best].labels
 
-    def _restart(self, sizes: Sizes, sweeps: int = _QUICK) -> None:
-        """Anneal from random labels."""
+    def _restart(self, sizes: Sizes, sweeps: int = _QUICK) -> Labels:
+        """Anneal from random labels, and return the labels reached."""
         students, items = (
             self.rng.integers(size, size=side.label.size)
             for size, side in zip(sizes, self.sides, strict=True)
         )
         self._climb((students, items), sizes, sweeps)
+        return self.sides[0].label.copy(), self.sides[1].label.copy()
 
     def record(self, labels: Labels) -> tuple[Sizes, float]:
         """Return the occupied sizes and the ICL of these labels, keeping them if they are best."""
@@ -118,14 +122,22 @@ class Search:
             self._climb(self.found[self.best].labels, self.best, _QUICK, exact=False)
             best = self.best
             rows, columns = (
-                range(max(size - (1 if fixed else _MARGIN), 1), min(size + _MARGIN, most) + 1)
-                for size, fixed, most in zip(best, self.fixed, self.most, strict=True)
+                range(max(size - _MARGIN, 1), min(size + _MARGIN, most) + 1)
+                for size, most in zip(best, self.most, strict=True)
             )
             untried = [sizes for sizes in product(rows, columns) if sizes not in self.found]
             if not untried:
                 return
             for sizes in sorted(untried, key=lambda s: abs(s[0] - best[0]) + abs(s[1] - best[1])):
                 self._borrow(sizes)
+
+    def _overshoot(self, factor: int, sweeps: int) -> None:
+        """Start afresh with more groups on both sides than the best has, and let them merge.
+
+        Some groups show only once the other side is split too, so no single split finds them.
+        """
+        rows, columns = np.minimum(factor * np.array(self.best) + 1, self.most).tolist()
+        self._climb(self._restart((rows, columns), sweeps), (rows, columns), _QUICK, exact=False)
 
     def _borrow(self, sizes: Sizes) -> None:
         """Start from the partitions of neighbouring sizes, with one split or merge."""

@@ -14,16 +14,16 @@ from bayes_edu.inference.quiet import one_blas_thread
 from bayes_edu.inference.sampler import Settings
 from bayes_edu.inference.tuned import sample_tuned
 from bayes_edu.models.latent_block import plots
-from bayes_edu.models.latent_block.sampler import size_sampler
+from bayes_edu.models.latent_block.sampler import OCCUPIED, size_sampler
 from bayes_edu.models.latent_block.search import Sizes
 
 if TYPE_CHECKING:
     from bayes_edu.models.latent_block.model import LatentBlockModel
 
 
-def _frequencies(occupied: xr.DataArray) -> pd.DataFrame:
+def _frequencies(occupied: xr.Dataset) -> pd.DataFrame:
     """Return each visited pair's frequency, with its Monte Carlo standard error."""
-    draws = occupied.to_numpy()
+    draws = np.stack([occupied[name] for name in OCCUPIED], axis=-1)
     pairs = np.unique(draws.reshape(-1, 2), axis=0)
     visits = (draws == pairs[:, None, None]).all(axis=-1).astype(float)
     share, (ess, _) = visits.mean(axis=(1, 2)), ess_and_rhat(visits)
@@ -37,7 +37,7 @@ def size_probabilities(model: "LatentBlockModel", fitted: Sizes, settings: Setti
     """Sample the sizes. See ``fit.size_probabilities``."""
     with one_blas_thread():
         run = sample_tuned(size_sampler(model, fitted), lambda draws: draws, settings)
-    table, converged = _frequencies(run.draws["occupied"]), run.diagnostics.converged
+    table, converged = _frequencies(run.draws), run.diagnostics.converged
     (rows, columns), probability = table.index[0], table["probability"]
     verdict = (
         f"The likeliest sizes are {rows} x {columns}, with probability {probability.iloc[0]:.2f}."

@@ -9,6 +9,7 @@ import xarray as xr
 from bayes_edu.inference.sampler import Values
 from bayes_edu.models.latent_block.answers import Design
 from bayes_edu.models.latent_block.relabel import group_sizes
+from bayes_edu.models.latent_block.sampler import OCCUPIED
 
 if TYPE_CHECKING:
     from bayes_edu.model import Statistics
@@ -56,7 +57,7 @@ def label_free(draws: xr.Dataset) -> xr.Dataset:
     reported = reported.assign(draws[["log_joint", "cell_probability"]])
     if "student_groups" in draws or "item_groups" in draws:
         # This log joint holds the prior on the sizes, so it is not that of a fit at fixed sizes.
-        return reported.assign(occupied=draws["occupied"]).rename(log_joint="open_log_joint")
+        return reported.assign(draws[OCCUPIED]).rename(log_joint="open_log_joint")
     return reported
 
 

@@ -41,7 +41,8 @@ class State(NamedTuple):
     block_probability: np.ndarray
     student_group: np.ndarray
     item_group: np.ndarray
-    occupied: np.ndarray
+    occupied_student_groups: np.ndarray
+    occupied_item_groups: np.ndarray
     log_joint: np.ndarray
     cell_probability: np.ndarray
 
@@ -128,8 +129,8 @@ def sweep(
         hand_over(items, data.items, students, table)
     if sweeps:
         _draw_graph(state, priors, rng)
-    state.occupied[0], state.occupied[1] = students.count[0], items.count[0]
-    state.log_joint[0] = log_joint(students, items, priors)
+    # Rounded, or the order of a chain's sums would rank it above another in the same partition.
+    state.log_joint[0] = np.rint(1e5 * log_joint(students, items, priors)) / 1e5
     for cell in range(state.cell_probability.size):
         row = state.student_group[data.monitored[cell, 0]]
         column = state.item_group[data.monitored[cell, 1]]
