@@ -127,7 +127,7 @@ def solve_path(
     penalized = (np.arange(model.matrix.shape[1]) >= len(model.coords["unpenalized"])).astype(float)
     solver = GeneralizedLinearRegressor(
         family="binomial",
-        alpha=lambdas,
+        alpha=list(lambdas),
         alpha_search=True,
         l1_ratio=_mixing(model),
         P1=penalized,

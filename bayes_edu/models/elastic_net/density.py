@@ -115,7 +115,7 @@ def log_constant(penalty: float, mixing: float) -> float:
 def coefficient_sd(penalty: float, mixing: float) -> float:
     """Return about the prior SD of a penalized coefficient: exactly so for ridge and lasso."""
     lasso = penalty * mixing / math.sqrt(2.0)
-    return 2 / (lasso + math.sqrt(lasso**2 + 4 * penalty * (1 - mixing)))
+    return 2 / (lasso + (lasso**2 + 4 * penalty * (1 - mixing)) ** 0.5)
 
 
 def penalty_for(sd: float, mixing: float) -> float:

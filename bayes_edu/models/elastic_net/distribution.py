@@ -8,8 +8,11 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.shape_utils import rv_size_is_none
+from pymc.logprob.transforms import Transform
 from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.tensor.random.op import RandomVariable
+
+from bayes_edu.models.elastic_net.density import coefficient_sd
 
 
 def _draw(rng: np.random.Generator, penalty: float, mixing: float) -> float:
@@ -85,3 +88,24 @@ class ElasticNet(pm.Continuous):
             mixing <= 1,
             msg="penalty > 0, 0 <= mixing <= 1",
         )
+
+
+_sd = coefficient_sd.py_func  # type: ignore[attr-defined]
+
+
+class NonCentred(Transform):
+    """Let NUTS move an ``ElasticNet`` variable in units of its SD, which removes the funnel."""
+
+    name = "scaled"
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        """Divide by the SD. The last two inputs are the penalty and the mixing."""
+        return value / _sd(*inputs[-2:])
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        """Multiply by the SD."""
+        return value * _sd(*inputs[-2:])
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        """Return the log Jacobian of ``backward``."""
+        return pt.log(_sd(*inputs[-2:])) + pt.zeros_like(value)

@@ -22,7 +22,7 @@ from bayes_edu.inference.settings import Seed
 from bayes_edu.model import Model, Statistics
 from bayes_edu.models.elastic_net import cleaning, statistics
 from bayes_edu.models.elastic_net.density import penalty_for
-from bayes_edu.models.elastic_net.distribution import ElasticNet
+from bayes_edu.models.elastic_net.distribution import ElasticNet, NonCentred
 from bayes_edu.models.elastic_net.fit import ElasticNetFit
 from bayes_edu.models.elastic_net.inspection import describe, inspect_data
 from bayes_edu.models.elastic_net.performance import OutcomeValidation
@@ -92,7 +92,7 @@ class ElasticNetLogit(Model[ElasticNetFit]):
         "Zou and Hastie (2005), for the elastic net.",
         "Piironen, Paasiniemi and Vehtari (2020), for selection by projection.",
     )
-    private_dims = ("observation", "group")
+    private_dims = ("observation", "cluster")
     fit_class = ElasticNetFit
 
     def __init__(
@@ -154,7 +154,8 @@ class ElasticNetLogit(Model[ElasticNetFit]):
             None if group is None else self.group_index,
         )
         free = sum(source in exempt for source in self.design.sources)
-        self.coords = {"observation": np.arange(len(frame)), "group": self.groups}
+        # ArviZ keeps the dim name "group" for itself.
+        self.coords = {"observation": np.arange(len(frame)), "cluster": self.groups}
         self.coords |= {"predictor": names, "unpenalized": names[:free], "penalized": names[free:]}
         self.observed = {"outcome": frame[options["outcome"][0]].to_numpy()}
         self.observed_dims = {"outcome": ("observation",)}
@@ -233,7 +234,11 @@ class ElasticNetLogit(Model[ElasticNetFit]):
                 priors[name].variable(name) if name in priors else options[name]
                 for name in ("penalty", "mixing")
             )
-            slopes = ElasticNet("penalized_coefficients", penalty, mixing, dims="penalized")
+            name, transform = (
+                "penalized_coefficients",
+                NonCentred() if "penalty" in priors else None,
+            )
+            slopes = ElasticNet(name, penalty, mixing, dims="penalized", transform=transform)
             if self.coords["unpenalized"]:
                 name = "unpenalized_coefficients"
                 slopes = pt.concatenate([priors[name].variable(name, dims="unpenalized"), slopes])
@@ -243,7 +248,7 @@ class ElasticNetLogit(Model[ElasticNetFit]):
             log_odds = centred + pt.dot(self.matrix, slopes)
             if len(self.groups):
                 group_sd = priors["group_sd"].variable("group_sd")
-                group_raw = pm.Normal("group_raw", dims="group")
+                group_raw = pm.Normal("group_raw", dims="cluster")
                 log_odds += (group_sd * group_raw)[self.group_index]
                 if (weights.groups != 1).any():
                     # Raises each group's likelihood, with its intercept integrated out, to its weight.

@@ -160,7 +160,7 @@ def tuned_sampler(model: "ElasticNetLogit") -> Sampler:
     if model.coords["unpenalized"]:
         free["unpenalized_coefficients"] = ("unpenalized",)
     if len(model.groups):
-        free["group_raw"] = ("group",)
+        free["group_raw"] = ("cluster",)
     return Sampler(
         _sweep,
         target,
