@@ -1,0 +1,60 @@
+"""Fits work however Python is started, and compiled code never goes stale."""
+
+import ast
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import bayes_edu
+
+PACKAGE = Path(bayes_edu.__file__).parent
+
+
+def run(*arguments, **options):
+    result = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def test_a_script_without_a_main_guard_under_spawn(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import multiprocessing; multiprocessing.set_start_method('spawn', force=True)\n"
+        "import bayes_edu as be, bayes_edu.checks.runner as runner\n"
+        "runner._WORKERS_PAY_SECONDS = 0\n"
+        "model = be.InteractionFactorAnalysis(be.datasets.school_scores(20, 6, 0.7), rank=0)\n"
+        "fit = model.fit(cores=2, random_seed=1, progressbar=False)\n"
+        "check = model.check_recovery(fit, 6, cores=2, random_seed=1, progressbar=False)\n"
+        "print(fit.diagnostics.converged, check.failed)\n"
+    )
+    result = run(tmp_path / "script.py")
+    assert (result.stdout, result.stderr) == ("True 0\n", "")
+
+
+def test_an_edit_to_an_imported_kernel_recompiles_and_nothing_is_written_beside_it(tmp_path):
+    source = tmp_path / "source"
+    source.mkdir()
+    header = "from bayes_edu.kernels.compile import kernel\n"
+    (source / "outer.py").write_text(
+        header + "from inner import value\n@kernel\ndef call(): return value()\nprint(call())"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    for number in (1, 2):
+        (source / "inner.py").write_text(header + f"@kernel\ndef value(): return {number}\n")
+        assert run("-B", source / "outer.py", env=environment).stdout == f"{number}\n"
+    assert len(list(source.iterdir())) == 2
+
+
+def test_the_command_line_prints_a_verdict_and_writes_a_report(tmp_path):
+    result = run("-m", "bayes_edu", "cca", "--out", tmp_path / "reports")
+    assert "Converged" in result.stdout
+    assert "Warning" not in result.stderr
+    assert "<h2>Methods</h2>" in (tmp_path / "reports" / "cca.html").read_text(encoding="utf-8")
+
+
+def test_imports_run_one_way():
+    for path in PACKAGE.rglob("*.py"):
+        parts = path.relative_to(PACKAGE).parts
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("bayes_edu.models."):
+                assert parts[:2] == tuple(node.module.split(".")[1:3]), (path, node.module)

@@ -1,0 +1,64 @@
+"""The manual's examples and the notebooks run, and the manual is complete."""
+
+import inspect
+import re
+import warnings
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import bayes_edu as be
+from tests.cases import NAMES, case
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("models/*.md"))]
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+# These pages read files that users bring; tests/readers covers their calls.
+NEEDS_USERS_FILES = {"files.md", "timss.md"}
+
+
+def short(path):
+    return f"{path.parent.name}/{path.name}"
+
+
+@pytest.mark.docs
+@pytest.mark.parametrize("page", [p for p in PAGES if p.name not in NEEDS_USERS_FILES], ids=short)
+def test_examples_run(page, tmp_path, monkeypatch):
+    (tmp_path / "data").symlink_to(ROOT / "data")
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+    if not blocks:
+        pytest.skip("no examples")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", be.ConvergenceWarning)
+        exec(compile("\n".join(blocks), page, "exec"), {})
+
+
+@pytest.mark.docs
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=short)
+def test_notebook_runs_without_stray_warnings(path):
+    notebook = nbformat.read(path, as_version=4)
+    NotebookClient(notebook, timeout=900, resources={"metadata": {"path": path.parent}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    errors = "".join(output.text for output in outputs if output.get("name") == "stderr")
+    assert not re.findall(r".*\b(?!Data)\w*Warning.*", errors)
+    assert any("image/png" in output.get("data", {}) for output in outputs)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=short)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text(encoding="utf-8"))
+    assert not [target for target in targets if not (page.parent / target).exists()]
+
+
+def test_every_public_name_is_documented():
+    public = [getattr(be, name) for name in be.__all__]
+    public += [case(name).model().fit_class for name in NAMES]
+    public += [getattr(be.datasets, name) for name in be.datasets.__all__]
+    for item in public:
+        members = inspect.getmembers(item, callable) if inspect.isclass(item) else []
+        for name, member in [(item.__name__, item), *members]:
+            if not name.startswith("_") and "bayes_edu" in str(getattr(member, "__module__", "")):
+                assert inspect.getdoc(member), f"{item.__name__}.{name}"
