@@ -140,7 +140,7 @@ def test_selection_keeps_the_signal_and_the_exempt(fit, selection):
     assert selection.predictors[0] == "enjoyment_1"
     assert set(selection.predictors[1:]) == STRONG
     assert selection.stability["share_of_folds"][list(STRONG)].min() == 1
-    within = selection.performance.eval("excess <= se")
+    within = selection.performance.eval("excess <= excess.min() + se")
     assert within.idxmax() == selection.size == 3
     sparse = selection.predict(TEST[selection.predictors])
     assert sparse["mean"].corr(fit.predict(TEST[PREDICTORS])["mean"]) > 0.97

@@ -113,7 +113,7 @@ def test_without_data_the_sampler_returns_the_hyperprior():
 
 @pytest.mark.parametrize("options", [{}, {"weights": "weight", "unpenalized": ["climate"]}])
 def test_the_graphs_mode_is_the_librarys_solution(options):
-    flat = {name: 1e4 for name in ["intercept"] + ["unpenalized_coefficients"] * bool(options)}
+    flat = dict.fromkeys(["intercept"] + ["unpenalized_coefficients"] * bool(options), 10000.0)
     model = survey(300, 12, 10, penalty=20.0, priors=flat, **options)
     (solution,) = solve_path(model, np.array([20 / model.weights.likelihood.sum()]), 1e-10)
     assert 2 < np.count_nonzero(solution) < solution.size - 2

@@ -87,9 +87,10 @@ class ClassicalElasticNet:
         return plots.curves_plot(self.curves, self._counts, self.choices)
 
     def _headline(self) -> str:
+        chosen = self.choices["lambda"][self.measure]
         return (
             f"Classical elastic net. The one-standard-error rule on {self.measure} keeps "
-            f"{len(self.predictors)} predictors, at lambda {self.choices['lambda'][self.measure]:.4g}."
+            f"{len(self.predictors)} predictors, at lambda {chosen:.4g}."
         )
 
     def __repr__(self) -> str:

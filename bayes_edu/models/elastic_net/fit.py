@@ -215,7 +215,7 @@ class ElasticNetFit(Fit["ElasticNetLogit"]):
             return super()._pointwise(group, draws, size)
         if self._pooled:
             raise DataError(
-                "Each plausible value has its own likelihood: use fit.plausible_value(0).extend(...)."
+                "Each plausible value has its own likelihood; extend fit.plausible_value(0)."
             )
         values = super()._pointwise(group, draws, size)
         values["outcome"] *= self.model.weights.likelihood

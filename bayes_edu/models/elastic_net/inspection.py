@@ -16,7 +16,7 @@ def inspect_data(model: "ElasticNetLogit") -> None:
     summary, rows = model.data_summary, len(model.matrix)
     if not model.coords["penalized"]:
         raise DataError("No penalized predictor varies, so there is nothing to select among.")
-    students = model.student_index.max() + 1
+    students = int(model.student_index.max()) + 1
     summary.count("Students", students)
     summary.count("Students with the outcome", round(model.outcomes.mean() * students))
     summary.count("Predictors", len(set(model.design.sources)))
@@ -33,8 +33,22 @@ def inspect_data(model: "ElasticNetLogit") -> None:
                 "differences between groups cannot be estimated. Check it, or pass group=None."
             )
         whole_number("The number of groups", len(model.groups), 2, MAX_GROUPS)
+    _gather_gaps(model)
     _notice_separation(model)
     _notice_row_numbers(model)
+
+
+def _gather_gaps(model: "ElasticNetLogit") -> None:
+    """Turn a long list of predictors with missing answers into one note."""
+    summary, opening = model.data_summary, "Missing values of "
+    gaps = sorted((row for row in summary.rows if row[0].startswith(opening)), key=lambda r: -r[1])
+    if len(gaps) > 10:
+        summary.rows = [row for row in summary.rows if not row[0].startswith(opening)]
+        worst = ", ".join(
+            f"{what.removeprefix(opening)} ({count:,})" for what, count, _ in gaps[:3]
+        )
+        why = f"{gaps[0][2]}, in {len(gaps):,} predictors; most in {worst}"
+        summary.note("Missing answers", sum(count for _, count, _ in gaps), why)
 
 
 def _notice_separation(model: "ElasticNetLogit") -> None:

@@ -251,7 +251,7 @@ class ElasticNetLogit(Model[ElasticNetFit]):
                 group_raw = pm.Normal("group_raw", dims="cluster")
                 log_odds += (group_sd * group_raw)[self.group_index]
                 if (weights.groups != 1).any():
-                    # Raises each group's likelihood, with its intercept integrated out, to its weight.
+                    # This weights each group's likelihood with its intercept integrated out.
                     spread = pt.log1p(group_sd**2 * weights.group_information(outcome))
                     pm.Potential(
                         "group_weights", (1 - weights.groups) * (group_raw**2 + spread) / 2

@@ -35,7 +35,7 @@ def _captions(table: pd.DataFrame) -> list[str]:
 
 
 def _width(captions: list[str]) -> float:
-    return 4.5 + 0.07 * max(map(len, captions), default=0)
+    return 4.5 + 0.08 * max(map(len, captions), default=0)
 
 
 @styled

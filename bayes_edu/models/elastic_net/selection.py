@@ -28,7 +28,7 @@ from bayes_edu.models.elastic_net.projection import (
     with_intercept,
 )
 from bayes_edu.output.figures import Plot
-from bayes_edu.output.tables import PROB, html_table, html_text, intervals
+from bayes_edu.output.tables import PROB, Summary, html_table, html_text, intervals
 
 if TYPE_CHECKING:
     from bayes_edu.models.elastic_net.fit import ElasticNetFit
@@ -50,7 +50,7 @@ class Selection:
         How many of them are penalized.
     performance
         For each size: the predictor added, and the cross-validated log loss, AUC and accuracy.
-        ``excess`` is the log loss above the best size's, and ``se`` is its standard error.
+        ``excess`` is the log loss above the full model's, and ``se`` is its standard error.
     reference
         The same figures for the model of all predictors.
     stability
@@ -95,14 +95,18 @@ class Selection:
         return plots.size_plot(self.performance, self.reference, self.size)
 
     def plot_stability(self) -> Plot:
-        """Plot the share of folds that chose each predictor."""
-        return plots.stability_plot(self.stability)
+        """Plot the share of folds that chose each predictor, leaving out rare alternatives."""
+        return plots.stability_plot(self.stability.query("selected or share_of_folds > 0.25"))
+
+    def _shown(self) -> pd.DataFrame:
+        table = self.coefficients()
+        return table if table["label"].any() else table.drop(columns="label")
 
     def __repr__(self) -> str:
-        return f"{fill(self.verdict, 100)}\n{self.coefficients().round(3)}"
+        return f"{fill(self.verdict, 100)}\n{Summary.of(self._shown(), [])!r}"
 
     def _repr_html_(self) -> str:
-        return html_text(self.verdict) + html_table(self.coefficients())
+        return html_text(self.verdict) + html_table(self._shown())
 
 
 def _search(model: "ElasticNetLogit", reference: Predictor, most: int) -> Iterator[tuple]:
@@ -143,14 +147,14 @@ def _search_fold(
 
 
 def _scores(model: "ElasticNetLogit", log_odds: np.ndarray) -> pd.DataFrame:
-    """Score each column of held-out log odds, and set it against the best size's."""
+    """Score each column of held-out log odds. The last is the full model's."""
     outcome, weights = model.outcomes.mean(axis=1), model.weights.rows
     losses = log_loss(log_odds, outcome[:, None])
-    best = losses[:, (weights @ losses[:, :-1]).argmin()]
+    # Errors against the best size would vanish beside it, so a chance dip would always win.
     rows = [
         (
             np.average(loss, weights=weights),
-            *mean_and_error(loss - best, weights, model.clusters),
+            *mean_and_error(loss - losses[:, -1], weights, model.clusters),
             auc(odds, outcome, weights),
             np.average(np.where(odds > 0, outcome, 1 - outcome), weights=weights),
         )
@@ -212,7 +216,8 @@ def select(
         scores.iloc[:-1].rename_axis("size"),
         scores.iloc[-1].rename("all predictors"),
     )
-    enough = performance.index[performance["excess"] <= performance["se"]]
+    excess, best = performance["excess"], performance["excess"].idxmin()
+    enough = performance.index[excess <= excess[best] + performance["se"]]
     rule = "as asked"
     if size is None:
         size, rule = int(enough.min()), "by the one-standard-error rule"
@@ -228,9 +233,11 @@ def select(
         f"held-out log loss is {performance['log_loss'][size]:.4f} with that many, "
         f"{reference['log_loss']:.4f} with all and {performance['log_loss'][0]:.4f} with none."
     )
-    if -reference["excess"] > 2 * reference["se"]:
+    if not size and len(model.groups):
+        verdict += " That is for new groups; the fit's coefficients may be clear within groups."
+    if most < candidates and excess[best] > 2 * performance["se"][best]:
         verdict += " All predictors together predict clearly better than any size tried."
-    if most < candidates and performance["log_loss"].idxmin() > 0.9 * most:
+    if most < candidates and best > 0.9 * most:
         verdict += " The loss was still falling at the largest size, so raise max_size."
     if len(shaky := stability.query("selected and share_of_folds < 0.7").index):
         verdict += f" Chosen in under 70% of folds, so others could stand in: {listing(shaky, 8)}."
