@@ -1,5 +1,7 @@
 """The search's kernels: bring a pair of partitions to given sizes, and climb from there."""
 
+from typing import Any
+
 import numpy as np
 
 from bayes_edu.kernels.compile import kernel
@@ -21,6 +23,9 @@ from bayes_edu.models.latent_block.state import (
 )
 
 _FROZEN = 1e6
+# Numba would compile a callee again for each plain literal that it is given.
+_DRAW: Any = np.True_
+_FOLLOW: Any = np.False_
 
 
 @kernel
@@ -30,7 +35,7 @@ def _split_best(
     """Try a random split of every group, and keep the best."""
     best, units = -np.inf, side.label.size
     best_members, best_apart = np.empty(0, np.int64), np.empty(0, np.bool_)
-    for group in range(side.count[0]):
+    for group in range(side.occupied[0]):
         if side.size[group] > 1:
             first = second = int(rng.random() * units)
             while side.label[first] != group:
@@ -39,11 +44,11 @@ def _split_best(
                 second = int(rng.random() * units)
             members = members_of(side.label, first, second, rng)
             apart = np.empty(members.size, np.bool_)
-            gain = allocate(side, members, apart, np.bool_(1), width, prior, table, rng)[0]
+            gain = allocate(side, members, apart, _DRAW, width, prior, table, rng)[0]
             gain -= side.score[group] + prior.log_rising[members.size]
             if gain > best:
                 best, best_members, best_apart = gain, members, apart
-    allocate(side, best_members, best_apart, np.bool_(0), width, prior, table, rng)
+    allocate(side, best_members, best_apart, _FOLLOW, width, prior, table, rng)
     keep_allocation(side, best_members, best_apart)
 
 
@@ -57,11 +62,11 @@ def resize(
     rng: np.random.Generator,
 ) -> None:
     """Split or merge, where it costs least, until the side has this many groups."""
-    while side.count[0] < groups:
+    while side.occupied[0] < groups:
         _split_best(side, width, prior, table, rng)
-    while side.count[0] > groups:
-        best, left, right = -np.inf, np.int64(0), np.int64(1)
-        for second in range(side.count[0]):
+    while side.occupied[0] > groups:
+        best, left, right = -np.inf, groups - 1, groups
+        for second in range(side.occupied[0]):
             for first in range(second):
                 gain = merge_gain(side, first, second, width, prior.log_rising, table)
                 if gain > best:
@@ -81,9 +86,9 @@ def anneal(
 ) -> float:
     """Resize, sweep at each power of the posterior, and climb; return the log joint at the top."""
     table = priors.table
-    resize(students, items.count[0], sizes[0], priors.students, table, rng)
+    resize(students, items.occupied[0], sizes[0], priors.students, table, rng)
     hand_over(students, data.students, items, table)
-    resize(items, students.count[0], sizes[1], priors.items, table, rng)
+    resize(items, students.occupied[0], sizes[1], priors.items, table, rng)
     hand_over(items, data.items, students, table)
     done, height = 0, -np.inf
     while True:

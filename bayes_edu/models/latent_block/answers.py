@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,16 @@ from bayes_edu.models.latent_block.state import Cells, Data
 
 MAX_CELLS = 30_000_000
 _MONITORED_CELLS = 200
+
+
+class _Layout(NamedTuple):
+    """Where each student's and item's cells start, and the cells and their students by item."""
+
+    student_start: np.ndarray
+    item_start: np.ndarray
+    by_item: np.ndarray
+    item_students: np.ndarray
+    monitored: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -33,8 +43,10 @@ class Design:
         return len(self.students), len(self.items)
 
     @cached_property
-    def _layout(self) -> tuple[np.ndarray, ...]:
-        by_item = np.argsort(self.item, kind="stable").astype(np.uint32)
+    def _layout(self) -> _Layout:
+        by_item = np.argsort(
+            self.item.astype(np.min_scalar_type(len(self.items))), kind="stable"
+        ).astype(np.uint32)
         student_start, item_start = (
             np.concatenate([[0], np.bincount(index, minlength=units).cumsum()])
             for index, units in zip((self.student, self.item), self.shape, strict=True)
@@ -42,29 +54,40 @@ class Design:
         cells = len(self.item)
         chosen = np.random.default_rng(0).choice(cells, min(cells, _MONITORED_CELLS), replace=False)
         monitored = np.column_stack([self.student[chosen], self.item[chosen]])
-        partners = self.item.view(np.uint32), self.student[by_item].view(np.uint32)
-        return student_start, item_start, *partners, by_item, monitored
+        return _Layout(student_start, item_start, by_item, self.student[by_item], monitored)
 
     def data(self, answer: np.ndarray) -> Data:
         """Arrange these answers for the kernels."""
-        student_start, item_start, items, students, by_item, monitored = self._layout
+        student_start, item_start, by_item, students, monitored = self._layout
         answer = np.array(answer != 0, np.int8)
-        by_student = Cells(student_start, items, answer)
-        return Data(by_student, Cells(item_start, students, answer[by_item]), monitored)
+        return Data(
+            Cells(student_start, self.item.view(np.uint32), answer),
+            Cells(item_start, students.view(np.uint32), answer[by_item]),
+            monitored,
+        )
 
     def indicators(self, answer: np.ndarray) -> sparse.csr_array:
         """Return one row for each student, with a 1 in column ``2 * item + answer``."""
-        columns, start = 2 * self.item + answer, self._layout[0].astype(np.int32)
+        columns, start = 2 * self.item + answer, self._layout.student_start.astype(np.int32)
         shape = (len(self.students), 2 * len(self.items))
         return sparse.csr_array((np.ones(len(answer), np.float32), columns, start), shape)
 
+    @property
+    def per_student(self) -> np.ndarray:
+        """Each student's number of answers."""
+        return np.diff(self._layout.student_start)
+
     def student_means(self, values: np.ndarray) -> np.ndarray:
         """Average one value for each cell by student; NaN for a student without answers."""
-        return _means(self.student, values, self._layout[0])
+        counts, means = self.per_student, np.full(len(self.students), np.nan)
+        sums = np.add.reduceat(values, self._layout.student_start[:-1][counts > 0], dtype=float)
+        means[counts > 0] = sums / counts[counts > 0]
+        return means
 
     def item_means(self, values: np.ndarray) -> np.ndarray:
         """Average one value for each cell by item."""
-        return _means(self.item, values, self._layout[1])
+        asked = np.diff(self._layout.item_start)
+        return np.bincount(self.item, values, asked.size) / asked
 
     def dense(self, values: np.ndarray) -> np.ndarray:
         """Return the values as a full matrix, with NaN where nothing was asked."""
@@ -79,11 +102,6 @@ class Design:
         kept = place[self.student] >= 0
         student = place[self.student[kept]]
         return Design(self.students[rows], self.items, student, self.item[kept]), kept
-
-
-def _means(index: np.ndarray, values: np.ndarray, start: np.ndarray) -> np.ndarray:
-    counts = np.diff(start)
-    return np.bincount(index, values, counts.size) / np.where(counts, counts, np.nan)
 
 
 @dataclass(frozen=True)
@@ -215,7 +233,7 @@ def as_table(
         columns = list(design.items)
     else:
         # A student without answers keeps one empty row.
-        silent = np.flatnonzero(np.bincount(design.student, minlength=len(design.students)) == 0)
+        silent = np.flatnonzero(design.per_student == 0)
         student, item = np.append(design.student, silent), np.pad(design.item, (0, silent.size))
         table = pd.DataFrame(
             {

@@ -127,7 +127,7 @@ def starts_study(
         + (
             f"ICL at least {_ENOUGH:.0%} of the time from {enough[0]} starts on."
             if len(enough)
-            else f"ICL only {table['best_sizes'].iloc[-1]:.0%} of the time with {counts[-1]} starts."
+            else f"ICL only {table['best_sizes'].iloc[-1]:.0%} of the time at {counts[-1]} starts."
         )
     )
     return CheckResult(

@@ -322,7 +322,7 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
         total = sum(
             p[rows[student], columns[item]] for p, rows, columns in zip(*parts, strict=True)
         )
-        return total / (draws.sizes["chain"] * draws.sizes["draw"])
+        return np.asarray(total) / (draws.sizes["chain"] * draws.sizes["draw"])
 
     def _estimates(self, prob: float) -> pd.DataFrame:
         names = [*_PARAMETERS[:2], "student_group_score", "item_group_rate", _PARAMETERS[2]]

@@ -17,7 +17,7 @@ _TINY = 1e-12
 @kernel
 def draw_size(side: Side, prior: SidePrior, rng: np.random.Generator) -> int:
     """Draw the number of groups, empty ones included, given the number occupied."""
-    chances = prior.size_given[side.count[0]].copy()
+    chances = prior.size_given[side.occupied[0]].copy()
     return pick(chances, chances.size, rng.random())
 
 
@@ -42,7 +42,7 @@ def draw_probability(
 ) -> float:
     """Draw one block's probability from Beta(prior + right, prior + wrong)."""
     right, wrong = priors.right, priors.wrong
-    if group < students.count[0] and h < width:
+    if group < students.occupied[0] and h < width:
         wrong += students.block[group, 2 * h]
         right += students.block[group, 2 * h + 1]
     return min(max(rng.beta(right, wrong), _TINY), 1 - _TINY)
@@ -184,7 +184,7 @@ def update_students_jointly(
     mass[width] = units / groups + priors.students.concentration
     for h in range(width):
         answers = 0.0
-        for group in range(students.count[0]):
+        for group in range(students.occupied[0]):
             answers += students.block[group, 2 * h] + students.block[group, 2 * h + 1]
         mass[h] = 4 * (answers / groups + priors.right + priors.wrong)
     position, momentum = np.empty((groups, width + 1)), np.empty((groups, width + 1))

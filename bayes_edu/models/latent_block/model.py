@@ -150,7 +150,9 @@ class LatentBlockModel(Model[LatentBlockFit]):
             blocks = self.priors["block_probability"].variable(
                 "block_probability", dims=("student_cluster", "item_cluster")
             )
-            chance = blocks[students[self.design.student], items[self.design.item]]
+            # PyTensor would inspect a NumPy index element by element.
+            student, item = pt.constant(self.design.student), pt.constant(self.design.item)
+            chance = blocks[students[student], items[item]]
             pm.Bernoulli("answer", chance, observed=self.observed["answer"], dims="cell")
         return graph
 
@@ -195,7 +197,7 @@ class LatentBlockModel(Model[LatentBlockFit]):
         random_seed
             The same seed gives the same data.
         """
-        values = truth.raw if isinstance(truth, LatentBlockFit) else truth
+        values: Any = truth.raw if isinstance(truth, LatentBlockFit) else truth
         shape = np.shape(values.get("block_probability"))[-2:] if hasattr(values, "get") else ()
         slots = tuple(len(self.coords[f"{side}_cluster"]) for side in SIDES)
         if not self.open_sides or len(shape) < 2 or shape == slots:

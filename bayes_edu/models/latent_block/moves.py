@@ -31,11 +31,11 @@ def update_labels(
     rng: np.random.Generator,
 ) -> int:
     """Draw each unit's group, old or new, given all other labels; return how many moved."""
-    label, _, count, size, tally, block, score = side
+    label, _, occupied, size, tally, block, score = side
     rising, weight = prior.log_rising, prior.log_weight
     joined, chances, moved = np.empty(size.size), np.empty(size.size), 0
     for unit in range(label.size):
-        old, groups = label[unit], count[0]
+        old, groups = label[unit], occupied[0]
         alone = size[old] == 1
         if alone and weight[groups - 1] == -np.inf:
             continue
@@ -55,7 +55,7 @@ def update_labels(
         add_counts(block, new, tally, unit, width)
         label[unit], score[new] = new, joined[new]
         size[new] += 1
-        count[0] += new == groups
+        occupied[0] += new == groups
         moved += new != old
         if size[old] == 0:
             close_gap(side, old)
@@ -123,8 +123,8 @@ def keep_allocation(side: Side, members: np.ndarray, apart: np.ndarray) -> None:
     """Replace the members' group, or their two groups, by the proposal rows."""
     left, right = side.label[members[0]], side.label[members[1]]
     if left == right:
-        right = side.count[0]
-        side.count[0] += 1
+        right = side.occupied[0]
+        side.occupied[0] += 1
     move_row(side, side.size.size - 2, left)
     move_row(side, side.size.size - 1, right)
     for place in range(members.size):
@@ -165,7 +165,7 @@ def split_or_merge(
 
     One time in ten the proposal is to deal two groups afresh, which keeps their number.
     """
-    label, groups, weight = side.label, side.count[0], prior.log_weight
+    label, groups, weight = side.label, side.occupied[0], prior.log_weight
     first, second = int(rng.random() * label.size), int(rng.random() * label.size)
     left, right = label[first], label[second]
     redeal, threshold = rng.random() < 0.1, -rng.standard_exponential()
@@ -207,7 +207,7 @@ def update_side(
 
     The smaller side is cheap beside the larger, so it gets several rounds.
     """
-    units, width, moved = side.label.size, other.count[0], 0
+    units, width, moved = side.label.size, other.occupied[0], 0
     attempts = min(1 + units // 6, 10) if units <= other.label.size else 1
     for _ in range(min(max(other.label.size // (4 * units), 1), 6)):
         for _ in range(attempts):

@@ -77,5 +77,5 @@ def place(
     index = new.index if wide else pd.Index(sheet.design.students, name=options["student"])
     result = placement_table(values[:, :-3], index, borderline)
     result[["mean", "lower", "upper"]] = values[:, -3:]
-    result["answered"] = np.diff(answers.indptr).astype(int)
+    result["answered"] = sheet.design.per_student
     return result if wide else result.iloc[pd.unique(sheet.rows)]

@@ -55,7 +55,8 @@ def _without_empty_items(sheet: Sheet, summary: DataSummary) -> Sheet:
     asked = np.bincount(design.item, minlength=len(design.items)) > 0
     if asked.all():
         return sheet
-    summary.note("Items dropped", (~asked).sum(), f"no answers to {listing(design.items[~asked])}")
+    empty = design.items[~asked]
+    summary.note("Items dropped", len(empty), f"no answers to {listing(empty)}")
     item = (asked.cumsum(dtype=np.int32) - 1)[design.item]
     return replace(sheet, design=replace(design, items=design.items[asked], item=item))
 

@@ -6,9 +6,9 @@ graph as before. No student's label is read, so thinning those changes nothing h
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-import xarray as xr
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
@@ -73,7 +73,7 @@ def _student_names(
         answers = np.tile(mean[:, :width] + mean[:, width:-1], 2)
         return -terms @ np.log(np.column_stack([mean[:, :-1] / answers, mean[:, -1]])).T
 
-    return _settle(costs, *proportion.shape, pivot)
+    return _settle(costs, len(blocks), blocks.shape[1], pivot)
 
 
 def _renamed(values: np.ndarray, names: np.ndarray) -> np.ndarray:
@@ -81,7 +81,7 @@ def _renamed(values: np.ndarray, names: np.ndarray) -> np.ndarray:
     return values[np.arange(len(values))[:, None], names.argsort(axis=1)]
 
 
-def flat(variable: xr.DataArray) -> np.ndarray:
+def flat(variable: Any) -> np.ndarray:
     """Return a variable's values with all chains' draws along one axis."""
     return variable.to_numpy().reshape(-1, *variable.shape[2:])
 

@@ -52,11 +52,12 @@ def _state(data: Data, priors: BlockPriors, values: Values, parameters: bool = T
         fields[name][:] = values[name]
     assign(*sides, data, priors.table)
     return State(
-        *sides,
+        students=sides[0],
+        items=sides[1],
         churn=np.zeros(1),
         step=np.full(1, 0.5),
-        occupied_student_groups=sides[0].count,
-        occupied_item_groups=sides[1].count,
+        occupied_student_groups=sides[0].occupied,
+        occupied_item_groups=sides[1].occupied,
         log_joint=np.zeros(1),
         cell_probability=np.zeros(len(data.monitored) if parameters else 0),
         **fields,

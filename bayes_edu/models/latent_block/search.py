@@ -85,8 +85,7 @@ class Search:
                 self._borrow(sizes)
                 self._climb(self.found[sizes].labels, sizes, _SLOW, exact=False)
             self._restart(self.best, _SLOW)
-            self._overshoot(1, _SLOW)
-            self._overshoot(2, 2 * _QUICK)
+            self._overshoot()
             self._climb(self.found[self.best].labels, self.best, 3 * _SLOW)
             idle = 0 if self._height(self.best) > before + 1e-6 else idle + 1
         return self
@@ -98,14 +97,13 @@ class Search:
         self._climb(self.found[self.best].labels, self.best, _QUICK, exact=False)
         return self.found[self.best].labels
 
-    def _restart(self, sizes: Sizes, sweeps: int = _QUICK) -> Labels:
-        """Anneal from random labels, and return the labels reached."""
+    def _restart(self, sizes: Sizes, sweeps: int = _QUICK) -> None:
+        """Anneal from random labels."""
         students, items = (
             self.rng.integers(size, size=side.label.size)
             for size, side in zip(sizes, self.sides, strict=True)
         )
         self._climb((students, items), sizes, sweeps)
-        return self.sides[0].label.copy(), self.sides[1].label.copy()
 
     def record(self, labels: Labels) -> tuple[Sizes, float]:
         """Return the occupied sizes and the ICL of these labels, keeping them if they are best."""
@@ -131,13 +129,21 @@ class Search:
             for sizes in sorted(untried, key=lambda s: abs(s[0] - best[0]) + abs(s[1] - best[1])):
                 self._borrow(sizes)
 
-    def _overshoot(self, factor: int, sweeps: int) -> None:
-        """Start afresh with more groups on both sides than the best has, and let them merge.
+    def _overshoot(self) -> None:
+        """Anneal with twice the groups, afresh and from the best ones halved; then let them merge.
 
         Some groups show only once the other side is split too, so no single split finds them.
         """
-        rows, columns = np.minimum(factor * np.array(self.best) + 1, self.most).tolist()
-        self._climb(self._restart((rows, columns), sweeps), (rows, columns), _QUICK, exact=False)
+        best = self.found[self.best].labels
+        rows, columns = np.minimum(2 * np.array(self.best), self.most).tolist()
+        for keep in (False, True):
+            students, items = (
+                (2 * label.astype(int) + self.rng.integers(2 if keep else size, size=label.size))
+                % size
+                for label, size in zip(best, (rows, columns), strict=True)
+            )
+            reached = self._climb((students, items), (rows, columns), 2 * _QUICK)
+            self._climb(reached, (rows, columns), _QUICK, exact=False)
 
     def _borrow(self, sizes: Sizes) -> None:
         """Start from the partitions of neighbouring sizes, with one split or merge."""
@@ -145,8 +151,8 @@ class Search:
             if neighbour := self.found.get((sizes[0] + down, sizes[1] + across)):
                 self._climb(neighbour.labels, sizes, _QUICK)
 
-    def _climb(self, labels: Labels, sizes: Sizes, sweeps: int, exact: bool = True) -> None:
-        """Anneal at exactly these sizes, or starting from them."""
+    def _climb(self, labels: Labels, sizes: Sizes, sweeps: int, exact: bool = True) -> Labels:
+        """Anneal at exactly these sizes, or starting from them; return the labels reached."""
         weights = self._goal
         if exact:
             weights = [np.full(goal.size, -np.inf) for goal in self._goal]
@@ -156,6 +162,7 @@ class Search:
         powers = _powers(1 + int(self.rng.integers(3)) / 2, sweeps)
         anneal(*self.sides, self.data, self._weighted(weights), sizes, powers, self.rng)
         self._keep()
+        return self.sides[0].label.copy(), self.sides[1].label.copy()
 
     def _weighted(self, weights: list[np.ndarray]) -> BlockPriors:
         return self.priors._replace(
@@ -170,7 +177,7 @@ class Search:
 
     def _keep(self) -> tuple[Sizes, float]:
         students, items = self.sides
-        sizes = (int(students.count[0]), int(items.count[0]))
+        sizes = (int(students.occupied[0]), int(items.occupied[0]))
         icl = log_joint(students, items, self._icl_priors)
         if sizes not in self.found or icl > self.found[sizes].icl:
             labels = (students.label.astype(np.int8), items.label.astype(np.int8))

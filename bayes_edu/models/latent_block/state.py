@@ -1,7 +1,7 @@
 """The two partitions and their running counts, shared by the sampler and the ICL search.
 
 Students and items play the same part, so each is a ``Side`` made of units. Occupied groups are
-always numbered 0 to ``count - 1``. Counts of wrong and right answers lie side by side: column
+always numbered 0 to ``occupied - 1``. Counts of wrong and right answers lie side by side: column
 ``2 * group + answer``, where the group is one of the other side's.
 """
 
@@ -64,7 +64,7 @@ class Side(NamedTuple):
 
     label: np.ndarray
     tallied: np.ndarray
-    count: np.ndarray
+    occupied: np.ndarray
     size: np.ndarray
     tally: np.ndarray
     block: np.ndarray
@@ -78,7 +78,7 @@ def empty_sides(data: Data, priors: BlockPriors) -> tuple[Side, Side]:
         Side(
             label=np.zeros(units, np.int64),
             tallied=np.full(units, -1, np.int64),
-            count=np.zeros(1, np.int64),
+            occupied=np.zeros(1, np.int64),
             size=np.zeros(own + 2, np.int64),
             tally=np.zeros((units, 2 * other), np.uint32),
             block=np.zeros((own + 2, 2 * other), np.uint32),
@@ -150,9 +150,9 @@ def relabel(label: np.ndarray, old: int, new: int) -> None:
 @kernel
 def close_gap(side: Side, emptied: int) -> None:
     """Let the last group take the number of one that has emptied."""
-    side.count[0] -= 1
-    relabel(side.label, side.count[0], emptied)
-    move_row(side, side.count[0], emptied)
+    side.occupied[0] -= 1
+    relabel(side.label, side.occupied[0], emptied)
+    move_row(side, side.occupied[0], emptied)
 
 
 @kernel
@@ -161,12 +161,12 @@ def recount(side: Side, width: int, table: np.ndarray) -> None:
     label, size, block, tally = side.label, side.size, side.block, side.tally
     for group in range(size.size):
         clear(side, group)
-    side.count[0] = 0
+    side.occupied[0] = 0
     for unit in range(label.size):
         size[label[unit]] += 1
         add_counts(block, label[unit], tally, unit, width)
-        side.count[0] = max(side.count[0], label[unit] + 1)
-    for group in range(side.count[0] - 1, -1, -1):
+        side.occupied[0] = max(side.occupied[0], label[unit] + 1)
+    for group in range(side.occupied[0] - 1, -1, -1):
         side.score[group] = group_score(block, group, width, table)
         if size[group] == 0:
             close_gap(side, group)
@@ -185,30 +185,33 @@ def hand_over(side: Side, cells: Cells, other: Side, table: np.ndarray) -> None:
                     tally[partner[cell], np.uint64(2 * old + answer[cell])] -= 1
                 tally[partner[cell], np.uint64(2 * new + answer[cell])] += 1
             tallied[unit] = new
-    for h in range(other.count[0]):
-        for group in range(side.count[0]):
+    for h in range(other.occupied[0]):
+        for group in range(side.occupied[0]):
             other.block[h, 2 * group] = side.block[group, 2 * h]
             other.block[h, 2 * group + 1] = side.block[group, 2 * h + 1]
-        other.score[h] = group_score(other.block, h, side.count[0], table)
+        other.score[h] = group_score(other.block, h, side.occupied[0], table)
 
 
 @kernel
 def assign(students: Side, items: Side, data: Data, table: np.ndarray) -> None:
     """Make every count agree with labels that were written from outside."""
-    recount(items, np.int64(0), table)
-    students.count[0] = 0
+    students.occupied[0] = 0
+    recount(items, students.occupied[0], table)
     hand_over(items, data.items, students, table)
-    recount(students, items.count[0], table)
+    recount(students, items.occupied[0], table)
     hand_over(students, data.students, items, table)
 
 
 @kernel
 def log_joint(students: Side, items: Side, priors: BlockPriors) -> float:
     """Return log p(answers, both partitions), with all probabilities integrated out."""
-    total = priors.students.log_weight[students.count[0]] + priors.items.log_weight[items.count[0]]
-    for group in range(students.count[0]):
+    total = (
+        priors.students.log_weight[students.occupied[0]]
+        + priors.items.log_weight[items.occupied[0]]
+    )
+    for group in range(students.occupied[0]):
         total += students.score[group] + priors.students.log_rising[students.size[group]]
-    for group in range(items.count[0]):
+    for group in range(items.occupied[0]):
         total += priors.items.log_rising[items.size[group]]
     return total
 

@@ -78,7 +78,7 @@ def of_answers(design: Design, answer: np.ndarray) -> "Statistics":
 def _pair_correlations(design: Design, answer: np.ndarray) -> pd.Series:
     """Correlate evenly spaced items, each pair over the students who answered both."""
     step = -(-len(design.items) // _PAIRED_ITEMS)
-    names, kept = design.items[::step], design.item % step == 0
+    names, kept = design.items[::step], np.flatnonzero(design.item % step == 0)
     seen, right = np.zeros((2, len(design.students), len(names)))
     cells = design.student[kept], design.item[kept] // step
     seen[cells], right[cells] = 1, answer[kept]
@@ -98,7 +98,8 @@ def of_residuals(design: Design, answer: np.ndarray, draw: Values) -> "Statistic
 
     The ratio is near 1 if a group's students are alike, and higher if they differ in ability.
     """
-    blocks = draw["block_probability"][:, draw["item_group"]]
-    chance = blocks[draw["student_group"][design.student], design.item]
-    excess = np.bincount(design.student, answer - chance)
-    return {WITHIN_GROUPS: excess @ excess / (chance @ (1 - chance))}
+    blocks, per_student = draw["block_probability"][:, draw["item_group"]], design.per_student
+    offsets = np.repeat(draw["student_group"].astype(np.intp) * blocks.shape[1], per_student)
+    chance = blocks.take(offsets + design.item)
+    excess = np.nan_to_num(design.student_means(answer - chance)) * per_student
+    return {WITHIN_GROUPS: excess @ excess / (chance.sum() - chance @ chance)}

@@ -95,7 +95,7 @@ def _draw_graph(state: State, priors: BlockPriors, rng: np.random.Generator) -> 
     )
     for group in range(blocks.shape[0]):
         for h in range(blocks.shape[1]):
-            probability = draw_probability(students, group, h, items.count[0], priors, rng)
+            probability = draw_probability(students, group, h, items.occupied[0], priors, rng)
             blocks[rows[group], columns[h]] = probability
 
 
@@ -112,7 +112,7 @@ def sweep(
     students, items, table = state.students, state.items, priors.table
     for _ in range(sweeps):
         for _ in range(_SIZE_MOVES * priors.students.open):
-            split_or_merge(students, items.count[0], priors.students, table, 1.0, rng)
+            split_or_merge(students, items.occupied[0], priors.students, table, 1.0, rng)
         jointly = state.churn[0] > _OVERLAPPING
         if not jointly or rng.random() < 0.25:
             moved = update_side(students, items, priors.students, table, 1.0, rng)
@@ -121,7 +121,9 @@ def sweep(
         if jointly:
             leaps = 1 + int(rng.random() * _MOST_LEAPS)
             step = state.step[0] * (0.7 + 0.6 * rng.random())
-            accepted = update_students_jointly(students, items.count[0], priors, step, leaps, rng)
+            accepted = update_students_jointly(
+                students, items.occupied[0], priors, step, leaps, rng
+            )
             if tuning:
                 state.step[0] = min(state.step[0] * np.exp(0.1 * (accepted - _ACCEPTANCE)), 1.5)
         hand_over(students, data.students, items, table)
