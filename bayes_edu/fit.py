@@ -17,7 +17,6 @@ from bayes_edu.errors import DataError, listing, one_of, whole_number
 from bayes_edu.inference import graph as graphs
 from bayes_edu.inference.chains import require_memory
 from bayes_edu.inference.diagnostics import Diagnostics, flatten, mixing_table
-from bayes_edu.inference.quiet import quiet_arviz
 from bayes_edu.inference.sampler import Run, Settings
 from bayes_edu.output.tables import PROB, Summary, html_text, intervals
 
@@ -112,7 +111,7 @@ class Fit[M: "Model"](ABC):
             if self.raw[name].dims != ("chain", "draw", *dims):
                 raise ValueError(f"{name} has the wrong dims")
         for dataset in (self.raw, self.joint, self.idata["posterior"]):
-            for dim in dataset.sizes.keys() & sampler.coords.keys():
+            for dim in sampler.coords.keys() & set(map(str, dataset.dims)):
                 if list(dataset[dim].to_numpy()) != list(sampler.coords[dim]):
                     raise ValueError(f"the labels of {dim} do not match the stored data")
 
@@ -121,7 +120,7 @@ class Fit[M: "Model"](ABC):
     @property
     def joint(self) -> xr.Dataset:
         """Aligned draws that include the person-level variables, thinned or not."""
-        return self.idata.get("person_posterior", self.idata["posterior"]).to_dataset()
+        return self.idata["person_posterior" if "person_posterior" in self.idata else "posterior"].to_dataset()
 
     def summary(self, prob: float = PROB) -> pd.DataFrame:
         """Return the quantities that a paper reports, with the findings printed below them.
@@ -201,8 +200,7 @@ class Fit[M: "Model"](ABC):
             raise DataError(f"Name the likelihood to score: one of {listing(names)}.")
         name = one_of("likelihood", var_name or names[0], names)
         efficiency = np.nan_to_num(self.diagnostics.table["ess"].mean() / self.diagnostics.draws)
-        with quiet_arviz():
-            return az.loo(self.idata, var_name=name, reff=float(np.clip(efficiency, 0.05, 1)))
+        return az.loo(self.idata, var_name=name, reff=float(np.clip(efficiency, 0.05, 1)))
 
     def save(self, path: str | PathLike[str], include_data: bool = True) -> None:
         """Write the fit to one netCDF file, which ``load`` opens.

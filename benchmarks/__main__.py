@@ -110,7 +110,7 @@ def example_fit(name, quiet=False):
 def first_use(arguments):
     """Import time, and each example's first fit on a cold and on a warm compile cache."""
     for package in ("pymc", "bayes_edu"):
-        code = f"import time; t = time.perf_counter(); import {package}; print(time.perf_counter() - t)"
+        code = f"from time import time; t = time(); import {package}; print(time() - t)"
         print(f"import {package}: {median(in_fresh_process(code) for _ in range(3)):.2f} s\n")
     header("Model", "Cold", "Warm", "Difference")
     for name in arguments.models:

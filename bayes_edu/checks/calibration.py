@@ -45,10 +45,10 @@ def _ranks(model: "Model", replicate: Replicate) -> pd.Series:
     graph, observed = simulation.model.to_pymc(), simulation.model.observed
     work = _THINNED_DRAWS * sum(values.size for values in observed.values())
     density = graphs.log_density(graph, list(observed), work)
-    at_truth = {str(name): values.to_numpy() for name, values in simulation.truth.items()}
+    true_point = {str(name): values.to_numpy() for name, values in simulation.truth.items()}
     at_truth, *at_draws = (
         density(point)
-        for point in [at_truth, *graphs.points(graphs.spaced(fit.raw, _THINNED_DRAWS))]
+        for point in [true_point, *graphs.points(graphs.spaced(fit.raw, _THINNED_DRAWS))]
     )
     for name in observed:
         totals = np.array([terms[name].sum() for terms in at_draws])

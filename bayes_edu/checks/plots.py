@@ -47,7 +47,7 @@ def recovery_plot(rows: pd.DataFrame) -> Plot:
     plot, panels = new_plot(rows, len(groups), size=(3.2, 2.9))
     for axes, (variable, group) in zip(panels, groups, strict=True):
         shown = group.iloc[:: -(-len(group) // 300)]
-        colours = np.where(shown["covered"], BLUE, ORANGE)
+        colours = [BLUE if covered else ORANGE for covered in shown["covered"]]
         if group["truth"].nunique() > 1:
             places = shown["truth"].to_numpy()
             axes.axline((places[0], places[0]), slope=1, color=GREY, linewidth=0.8)

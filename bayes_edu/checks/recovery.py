@@ -42,6 +42,7 @@ def check_recovery(
     task = partial(_recover, model, truth, proportion("prob", prob))
     done = run_replicates(task, whole_number("replicates", replicates), options, "Recovery")
     rows = pd.concat(done.results, names=["replicate", "quantity"])
+    rows = rows[rows.groupby("variable")["sd"].transform("max") > 0]  # drop what is held fixed
     rows["covered"] = rows["truth"].between(rows["lower"] - 1e-9, rows["upper"] + 1e-9)
     sign = np.sign(rows["truth"])
     clear = (np.sign(rows["lower"]) == sign) & (np.sign(rows["upper"]) == sign)

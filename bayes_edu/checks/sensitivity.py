@@ -12,7 +12,7 @@ from bayes_edu.checks.result import CheckResult
 from bayes_edu.errors import listing
 from bayes_edu.inference import graph as graphs
 from bayes_edu.inference.diagnostics import flatten
-from bayes_edu.inference.quiet import quiet_arviz
+from bayes_edu.inference.sampler import Values
 
 if TYPE_CHECKING:
     from bayes_edu.fit import Fit
@@ -32,7 +32,7 @@ def prior_sensitivity(fit: "Fit") -> CheckResult:
     work = _MOST_DRAWS * sum(values.size for values in model.observed.values())
     density = graphs.log_density(graph, parts["prior"] + parts["likelihood"], work)
 
-    def totals(point: dict) -> dict[str, np.ndarray]:
+    def totals(point: Values) -> dict[str, np.ndarray]:
         terms = density(point)
         return {part: np.asarray(sum(terms[n].sum() for n in parts[part])) for part in parts}
 
@@ -44,8 +44,7 @@ def prior_sensitivity(fit: "Fit") -> CheckResult:
     tree = xr.DataTree.from_dict(
         {"posterior": posterior} | {f"log_{part}": logs[[part]] for part in parts}
     )
-    with quiet_arviz():
-        moved = {part: az.psense(tree, group=part)["value"].to_numpy() for part in parts}
+    moved = {part: az.psense(tree, group=part)["value"].to_numpy() for part in parts}
     table = pd.DataFrame(moved, index=pd.Index(names)[varies])
     sensitive = table["prior"] >= THRESHOLD
     table["diagnosis"] = np.select(

@@ -124,7 +124,7 @@ def observed_data(model: "Model") -> xr.Dataset:
 def prior_predictive(model: "Model", draws: int, seed: Seed) -> xr.DataTree:
     """Draw parameters and outcomes from the prior. See ``Model.prior_predictive``."""
     graph, sampler = model.to_pymc(), model._sampler()
-    size = sum(np.prod(sampler.shape(name)) for name in sampler.recorded)
+    size = sampler.size
     size += sum(values.size for values in model.observed.values())
     require_memory(16.0 * size * whole_number("draws", draws), "The prior", "Ask for fewer draws.")
     draw = graphs.simulator(graph, [rv.name for rv in graph.basic_RVs], (), resolve_seed(seed))

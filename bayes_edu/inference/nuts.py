@@ -22,9 +22,8 @@ def sample_nuts(
     settings: Settings,
 ) -> Run:
     """Run NUTS, with any discrete variables held at their most probable values."""
-    size = sum(np.prod(sampler.shape(name)) for name in sampler.recorded)
     require_memory(
-        32.0 * size * settings.draws * settings.chains,
+        32.0 * sampler.size * settings.draws * settings.chains,
         "This fit",
         'Ask for fewer draws, or use sampler="auto", which keeps to a memory budget.',
     )

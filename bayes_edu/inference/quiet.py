@@ -2,7 +2,6 @@
 
 import logging
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -23,14 +22,6 @@ def quiet_pymc() -> Iterator[None]:
         yield
     finally:
         logger.setLevel(level)
-
-
-@contextmanager
-def quiet_arviz() -> Iterator[None]:
-    """Hide xarray's notices about ArviZ's own code, which users cannot act on."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")
-        yield
 
 
 @cache

@@ -1,5 +1,6 @@
 """What a model hands to the sampling layer, and what it gets back."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -65,6 +66,11 @@ class Sampler:
     def recorded(self) -> Dims:
         """The dims of everything that is stored with a draw."""
         return {**self.free, **self.derived}
+
+    @property
+    def size(self) -> int:
+        """The number of values that are stored with a draw."""
+        return sum(math.prod(self.shape(name)) for name in self.recorded)
 
     def shape(self, name: str) -> tuple[int, ...]:
         """Return the shape of one draw of a recorded variable."""

@@ -183,7 +183,9 @@ def test_association_recovers_a_known_correlation(fit, school):
     outside.iloc[:10, 0] = np.nan
     result = fit.associate(outside.rename_axis("student").reset_index().iloc[::-1], **QUIET)
     linked = result.table.loc["student", "linked"]
-    assert np.hypot(*linked["mean"]) == pytest.approx(outside["linked"].corr(truth[0]), abs=0.05)
+    assert np.hypot(*linked["mean"]) == pytest.approx(0.5**0.5, abs=3.3 * 0.5 / 140**0.5)
+    known_factors_error = np.sqrt((1 - linked["mean"] ** 2) / 150)
+    assert (result.table.loc["student", "noise"]["sd"] > 0.9 * known_factors_error).all()
     assert linked["permutation_p"].max() == 0.001
     assert "linked with student factor 1" in result.verdict
     assert len(result.plot().table) == 4

@@ -54,17 +54,10 @@ def _permutation_test(
 
 
 def _correlations(fit: "InteractionFit", people: People, prob: float) -> pd.DataFrame:
-    """Correlate each variable with each aligned factor, among the people who have it."""
-    factors, rows = fit._factor_draws(people.role), {}
-    for name, variable, known in zip(
-        people.design.names, people.variables.T, people.known.T, strict=True
-    ):
-        theirs = factors if known.all() else factors[:, known]
-        values = variable[known].astype(theirs.dtype)
-        spread = np.maximum(theirs.std(axis=1), 1e-30) * values.std() * values.size
-        draws = (values - values.mean()) @ theirs / spread
-        rows[people.role, name] = intervals(draws, prob, fit.joint["factor"].to_index())
-    return pd.concat(rows, names=["side", "variable"])
+    draws = fit.joint[f"{people.role}_association"]
+    levels = [[people.role], people.design.names, draws["factor"].to_numpy()]
+    index = pd.MultiIndex.from_product(levels, names=["side", "variable", "factor"])
+    return intervals(draws.to_numpy().reshape(-1, len(index)), prob, index)
 
 
 def _refit(

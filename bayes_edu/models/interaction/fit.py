@@ -27,7 +27,7 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
     """A posterior of interaction factor analysis."""
 
     def _shares(self) -> xr.Dataset:
-        posterior, model = self.idata["posterior"], self.model
+        posterior, model = self.idata["posterior"].to_dataset(), self.model
         variances = {source: posterior[f"{source}_sd"] ** 2 for source in _SOURCES}
         if model.design.names:
             slopes = posterior["coefficients"].to_numpy() * model.design.scale

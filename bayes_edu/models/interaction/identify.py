@@ -71,7 +71,7 @@ def aligned_people(model: "InteractionFactorAnalysis", joint: xr.Dataset) -> xr.
     """
     scales = factor_scales(joint)
     ranks = (scales > 0).sum(axis=-1)
-    used = min(model.slots, max(1, ranks.max()))
+    used = min(model.slots, max(1, int(ranks.max())))
     scales = scales[..., :used].astype(np.float32)
     raws = [joint[f"{role}_raw"].to_numpy() for role in ("student", "teacher")]
     factors = [raw[:, :, 1 : used + 1] for raw in raws]
@@ -93,10 +93,28 @@ def aligned_people(model: "InteractionFactorAnalysis", joint: xr.Dataset) -> xr.
     maps = [np.linalg.inv(root), to_teachers]
     kept = max(1, int(np.quantile(ranks, 0.5, method="higher")))
     rotation = _rotations(factors[1], centres[1], to_teachers, ranks, kept)
-    for side, role in enumerate(("student", "teacher")):
-        aligned = _apply(rotation @ maps[side], factors[side], centres[side])
+    for side, people in enumerate((model.students, model.teachers)):
+        role, to_aligned = people.role, rotation @ maps[side]
+        aligned = _apply(to_aligned, factors[side], centres[side])
         result[f"{role}_factors"] = ((*_SAMPLE, role, "factor"), aligned.mT)
+        if people.design.names:
+            dims = (*_SAMPLE, f"{role}_variable", "factor")
+            result[f"{role}_association"] = (dims, _association(people, joint, to_aligned))
+            result.coords[f"{role}_variable"] = people.design.names
     return result.assign_coords(factor=np.arange(1, kept + 1))
+
+
+def _association(people: People, draws: xr.Dataset, to_aligned: np.ndarray) -> np.ndarray:
+    """Return the population correlation of each outside variable with each aligned factor."""
+    used = to_aligned.shape[-1]
+    slopes = to_aligned @ draws[f"{people.role}_weights"].to_numpy()[..., :used, 1:]
+    covariance = _factor_moments(people, draws)[1][..., :used, :used]
+    variance = np.vecdot(to_aligned @ covariance, to_aligned)[..., None, :]
+    among_known = people.variables.T @ people.variables / people.known.sum(axis=0)[:, None]
+    # A draw may use fewer factors than are reported; the rest correlate with nothing.
+    return np.where(variance > 1e-12 * variance.max(), among_known @ slopes.mT, 0) / np.sqrt(
+        variance + 1e-300
+    )
 
 
 def _covariance(values: np.ndarray, centre: np.ndarray) -> np.ndarray:

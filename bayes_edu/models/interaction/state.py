@@ -71,11 +71,11 @@ class State(NamedTuple):
     rank: np.ndarray
     fitted: np.ndarray
 
-    intercept = property(lambda self: self.fixed[:1])
-    standardized_coefficients = property(lambda self: self.fixed[1:])
-    student_scale = property(lambda self: self.students.scale)
-    teacher_scale = property(lambda self: self.teachers.scale)
-    student_raw = property(lambda self: self.students.raw)
-    teacher_raw = property(lambda self: self.teachers.raw)
-    student_weights = property(lambda self: self.students.weights)
-    teacher_weights = property(lambda self: self.teachers.weights)
+    def __getattr__(self, name: str) -> np.ndarray:
+        """Return views under the graph's names, such as ``student_raw``."""
+        role, _, part = name.partition("_")
+        if role in ("student", "teacher"):
+            return getattr(getattr(self, f"{role}s"), part)
+        if name in ("intercept", "standardized_coefficients"):
+            return self.fixed[:1] if name == "intercept" else self.fixed[1:]
+        raise AttributeError(name)
