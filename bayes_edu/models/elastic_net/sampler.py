@@ -1,6 +1,6 @@
 """Bind the sweep to a model's data."""
 
-from functools import cached_property
+from threading import Lock
 from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
@@ -77,11 +77,18 @@ class _Target:
             "mixing": 0.5 if mixing is None else mixing,
             "group_sd": 0.0,
         }
+        self._approximation: Approximation | None = None
+        self._lock = Lock()
 
-    @cached_property
+    @property
     def approximation(self) -> Approximation:
-        penalty, mixing = self.scales["penalty"], self.scales["mixing"]
-        return approximate(self.layout, self.outcomes.values, self.priors, penalty, mixing)
+        """The approximation, made once however many chains ask at the same time."""
+        with self._lock:
+            if self._approximation is None:
+                scales = self.scales["penalty"], self.scales["mixing"]
+                outcomes = self.outcomes.values
+                self._approximation = approximate(self.layout, outcomes, self.priors, *scales)
+            return self._approximation
 
     def start(self, rng: np.random.Generator) -> Values:
         """Draw from the approximation with half as much spread again, and scatter the scales."""
