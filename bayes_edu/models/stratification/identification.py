@@ -1,0 +1,140 @@
+"""How well the slope is identified.
+
+No control student's trait is measured, so the control arm's slope is known through covariates
+that predict the trait, much as an instrument would be. That the slope left its prior proves
+nothing: the treated arm alone fixes the sum of the two slopes.
+"""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from bayes_edu.checks.result import CheckResult
+from bayes_edu.models.stratification.plots import prior_plot
+from bayes_edu.models.stratification.quantities import mean_slope, pooled
+
+if TYPE_CHECKING:
+    from bayes_edu.models.stratification.fit import StratificationFit
+
+_LEAST = {"trait_r2": 0.05, "trait_f": 10.0, "prior_sd_ratio": 0.8, "proportionality_p": 0.01}
+_MOST = {"prior_shift": 0.5}
+_MEANINGS = {
+    "trait_r2": "share of the trait's variance that covariates predict",
+    "trait_f": "F statistic of the covariates in predicting the trait",
+    "prior_sd_ratio": "slope's SD with both slopes' prior SDs halved, over its SD now",
+    "prior_shift": "move of its mean under that prior, in posterior SDs",
+    "proportionality_p": "p value: covariates moderate the effect only through the trait",
+}
+
+
+def _trait_coefficients(fit: "StratificationFit") -> tuple[np.ndarray, np.ndarray]:
+    """Return the posterior mean and covariance of the standardized coefficients."""
+    draws = pooled(fit.reported, "trait_coefficients") * fit.model.trial.design.scale
+    return draws.mean(axis=0), np.atleast_2d(np.cov(draws.T, ddof=0))
+
+
+def _strength(fit: "StratificationFit") -> dict[str, float]:
+    """Measure how well covariates predict the trait, less what noise in the coefficients adds."""
+    x = fit.model.trial.covariates
+    if not x.size:
+        return {"trait_r2": 0.0, "trait_f": 0.0}
+    (mean, covariance), gram = _trait_coefficients(fit), x.T @ x / len(x)
+    explained = mean @ gram @ mean - np.sum(gram * covariance)
+    total = float((fit.idata["posterior"]["sample_trait_sd"] ** 2).mean())
+    wald = mean @ np.linalg.pinv(covariance) @ mean
+    return {"trait_r2": min(max(explained / total, 0), 1), "trait_f": wald / mean.size}
+
+
+def _tighter_prior(fit: "StratificationFit") -> np.ndarray:
+    """Return the weights that halve the prior SDs of both slopes. They are bounded."""
+    logs = sum(
+        -1.5 * (pooled(fit.reported, name)[:, 0] / fit.model.priors[name]["sigma"]) ** 2
+        for name in ("control_slope", "effect_slope")
+    )
+    weights = np.exp(logs - np.max(logs))
+    return weights / weights.sum()
+
+
+def _proportionality(fit: "StratificationFit") -> float:
+    """Test that the arms' coefficients differ by the slope times the trait's coefficients.
+
+    The coefficients come from least squares within groups. NaN if fewer than two can be compared.
+    """
+    model, trial = fit.model, fit.model.trial
+    arm, count = trial.arm[trial.tested], len(trial.design.names)
+    values = pd.DataFrame(
+        np.column_stack([trial.covariates[trial.tested], model.observed["outcome"]])
+    )
+    cells = values.groupby([arm, *trial.level[trial.tested].T])
+    within = (values - cells.transform("mean")).to_numpy()
+    first = cells.cumcount().to_numpy() == 0
+    varies = np.all([within[arm == z, :count].std(axis=0) > 1e-8 for z in (0, 1)], axis=0)
+    if varies.sum() < 2:
+        return np.nan
+    difference, variance = np.zeros(varies.sum()), np.zeros((varies.sum(),) * 2)
+    for z in (0, 1):
+        x, y = within[arm == z, :count][:, varies], within[arm == z, count]
+        spare = np.sum(~first[arm == z]) - x.shape[1]
+        if spare < 20 or np.linalg.matrix_rank(x) < x.shape[1]:
+            return np.nan
+        inverse = np.linalg.inv(x.T @ x)
+        coefficients = inverse @ x.T @ y
+        difference += (2 * z - 1) * coefficients
+        variance += inverse * np.sum((y - x @ coefficients) ** 2) / spare
+    mean, covariance = _trait_coefficients(fit)
+    slope = float(mean_slope(fit.reported).mean())
+    treated_slope = slope + float(fit.reported["control_slope"].mean())
+    # The treated arm's coefficients and the trait's share the same students' residual traits.
+    shared = treated_slope * float((fit.reported["trait_sd"] ** 2).mean()) * inverse
+    variance += slope**2 * covariance[np.ix_(varies, varies)] - 2 * slope * shared
+    precision, mean = np.linalg.pinv(variance), mean[varies]
+    left = difference - mean * (mean @ precision @ difference) / (mean @ precision @ mean)
+    return float(chdtrc(mean.size - 1, max(left @ precision @ left, 0)))
+
+
+def _verdict(table: pd.DataFrame) -> str:
+    value, fine = table["value"], table["fine"]
+    predicted = f"covariates predict {value['trait_r2']:.0%} of the trait's variance"
+    reasons = []
+    if not value["trait_f"]:
+        reasons.append("there is no covariate to predict the trait")
+    elif not (fine["trait_r2"] and fine["trait_f"]):
+        reasons.append(f"{predicted} (F = {value['trait_f']:.1f})")
+    if not (fine["prior_sd_ratio"] and fine["prior_shift"]):
+        reasons.append("a tighter prior changes it")
+    verdict = (
+        f"The slope is weakly identified: {', and '.join(reasons)}. These data cannot tell "
+        "whether the effect rises or falls with the trait. The average effect does not rest on it."
+        if reasons
+        else f"The slope is identified through the covariates: {predicted}. This assumes that "
+        "their direct effects are the same in both arms."
+    )
+    if not fine["proportionality_p"]:
+        return verdict + (
+            " Covariates moderate the effect in a way that the trait does not explain "
+            f"(p = {value['proportionality_p']:.2g}), so the slope may be crediting the trait "
+            "with their own moderation."
+        )
+    if np.isnan(value["proportionality_p"]) and not reasons:
+        return verdict + " With these covariates, that cannot be tested."
+    return verdict
+
+
+def identification(fit: "StratificationFit") -> CheckResult:
+    """Gather the measures and judge them. See ``StratificationFit.identification``."""
+    slope, weights = mean_slope(fit.reported).to_numpy().ravel(), _tighter_prior(fit)
+    mean, sd = weights @ slope, max(slope.std(), 1e-300)
+    values = _strength(fit) | {
+        "prior_sd_ratio": np.sqrt(weights @ (slope - mean) ** 2) / sd,
+        "prior_shift": abs(mean - slope.mean()) / sd,
+        "proportionality_p": _proportionality(fit),
+    }
+    table = pd.DataFrame({"value": values, "limit": _LEAST | _MOST}).loc[list(_MEANINGS)]
+    beyond = (table["value"] - table["limit"]) * np.where(table.index.isin(_MOST), 1, -1)
+    table = table.assign(fine=~(beyond > 0), meaning=pd.Series(_MEANINGS))
+    plot = partial(prior_plot, slope, weights, fit.model.outcome_label)
+    passed = bool(table["fine"].all())
+    return CheckResult("Identification of the slope", _verdict(table), table, plot, passed)
