@@ -103,23 +103,29 @@ def _verdict(table: pd.DataFrame) -> str:
         reasons.append("there is no covariate to predict the trait")
     elif not (fine["trait_r2"] and fine["trait_f"]):
         reasons.append(f"{predicted} (F = {value['trait_f']:.1f})")
-    if not (fine["prior_sd_ratio"] and fine["prior_shift"]):
-        reasons.append("a tighter prior changes it")
+    if not fine["prior_sd_ratio"]:
+        reasons.append("the prior sets much of its interval")
     verdict = (
         f"The slope is weakly identified: {', and '.join(reasons)}. These data cannot tell "
-        "whether the effect rises or falls with the trait. The average effect does not rest on it."
+        "reliably how the effect varies with the trait. The average effect does not rest on that."
         if reasons
         else f"The slope is identified through the covariates: {predicted}. This assumes that "
         "their direct effects are the same in both arms."
     )
+    # A steep slope moves under a tighter prior however well it is identified.
+    if not (reasons or fine["prior_shift"]):
+        verdict += (
+            f" Halving the prior SDs would move it by {value['prior_shift']:.1f} posterior SDs, "
+            "so report it under other priors too."
+        )
     if not fine["proportionality_p"]:
-        return verdict + (
+        verdict += (
             " Covariates moderate the effect in a way that the trait does not explain "
             f"(p = {value['proportionality_p']:.2g}), so the slope may be crediting the trait "
             "with their own moderation."
         )
-    if np.isnan(value["proportionality_p"]) and not reasons:
-        return verdict + " With these covariates, that cannot be tested."
+    elif np.isnan(value["proportionality_p"]) and not reasons:
+        verdict += " With these covariates, the assumption cannot be tested."
     return verdict
 
 
@@ -136,5 +142,5 @@ def identification(fit: "StratificationFit") -> CheckResult:
     beyond = (table["value"] - table["limit"]) * np.where(table.index.isin(_MOST), 1, -1)
     table = table.assign(fine=~(beyond > 0), meaning=pd.Series(_MEANINGS))
     plot = partial(prior_plot, slope, weights, fit.model.outcome_label)
-    passed = bool(table["fine"].all())
+    passed = bool(table["fine"].drop("prior_shift").all())
     return CheckResult("Identification of the slope", _verdict(table), table, plot, passed)

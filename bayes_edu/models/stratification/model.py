@@ -133,7 +133,7 @@ class LatentPrincipalStratification(Model[StratificationFit]):
             "item": trial.items,
             "arm": list(ARMS),
             "covariate": trial.design.names,
-            "group": [str(group.column) for group in trial.groups],
+            "grouping": [str(group.column) for group in trial.groups],
             "level": [f"{g.column}={label}" for g in trial.groups for label in g.labels],
             "block": trial.block.labels if trial.block else [],
         }
@@ -190,7 +190,7 @@ class LatentPrincipalStratification(Model[StratificationFit]):
 
     def to_pymc(self) -> pm.Model:
         """Return a fresh, ordinary, generative PyMC model with named dims."""
-        trial, tested = self.trial, np.flatnonzero(self.trial.tested)
+        trial, tested = self.trial, pt.constant(np.flatnonzero(self.trial.tested))
 
         def variable(name: str, dims: str | None = None) -> Any:
             return self.priors[name].variable(name, dims=dims)
@@ -202,17 +202,19 @@ class LatentPrincipalStratification(Model[StratificationFit]):
                 total += pt.dot(trial.covariates, coefficients)
             if trial.groups:
                 raw = pm.Normal(f"{side}_group_raw", dims="level")
-                total += pt.dot(raw[trial.level], variable(f"{side}_group_sd", "group"))
+                total += pt.dot(
+                    raw[pt.constant(trial.level)], variable(f"{side}_group_sd", "grouping")
+                )
             return total
 
         with pm.Model(coords={dim: x for dim, x in self.coords.items() if len(x)}) as graph:
             trait = pm.Normal("trait", predictor("trait"), variable("trait_sd"), dims="student")
             population = variable("difficulty_mean"), variable("difficulty_sd")
             difficulty = pm.Normal("item_difficulty", *population, dims="item")
-            logit = trait[trial.student] - difficulty[trial.item]
+            logit = trait[pt.constant(trial.student)] - difficulty[pt.constant(trial.item)]
             if self.options["measurement"] == "2pl":
                 raw = variable("log_discrimination_raw", "item")
-                logit *= pt.exp(raw - raw.mean())[trial.item]
+                logit *= pt.exp(raw - raw.mean())[pt.constant(trial.item)]
             responses = self.observed["response"]
             pm.Bernoulli("response", logit_p=logit, observed=responses, dims="log_row")
 
@@ -221,11 +223,11 @@ class LatentPrincipalStratification(Model[StratificationFit]):
                 effect += variable("effect_curvature") * trait**2
             mean = variable("intercept") + predictor("outcome") + variable("control_slope") * trait
             if trial.block:
-                mean += variable("block_effect", "block")[trial.block.index]
+                mean += variable("block_effect", "block")[pt.constant(trial.block.index)]
             pm.Normal(
                 "outcome",
                 (mean + trial.arm * effect)[tested],
-                variable("outcome_sd", "arm")[trial.arm[tested]],
+                variable("outcome_sd", "arm")[pt.constant(trial.arm[trial.tested])],
                 observed=self.observed["outcome"],
                 dims="tested_student",
             )

@@ -26,7 +26,7 @@ def _free_variables(model: "LatentPrincipalStratification") -> Dims:
     free |= {"trait": ("student",), "item_difficulty": ("item",), "outcome_sd": ("arm",)}
     for side in ("trait", "outcome"):
         free[f"standardized_{side}_coefficients"] = ("covariate",)
-        free |= {f"{side}_group_sd": ("group",), f"{side}_group_raw": ("level",)}
+        free |= {f"{side}_group_sd": ("grouping",), f"{side}_group_raw": ("level",)}
     free["block_effect"] = ("block",)
     if model.options["effect"] == "quadratic":
         free["effect_curvature"] = ()

@@ -1,0 +1,110 @@
+"""Latent principal stratification against plain PyMC, and its options against NUTS."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+import bayes_edu as be
+from benchmarks.harness import Measure, Workload, time_fit, time_peer
+
+type Tables = tuple[pd.DataFrame, pd.DataFrame]
+
+GROUPS = ["school", "teacher"]
+TRIAL = (5308, 220, 44, 86_677)
+SMALL_TRIAL = (400, 20, 10, 4000, 30)
+
+
+def _covariates(students: pd.DataFrame) -> list[str]:
+    return list(students.loc[:, "pretest":])
+
+
+def _trial(sizes: tuple[int, ...], seed: int, **options: Any) -> Tables:
+    return be.datasets.tutoring_trial(*sizes, random_seed=seed, **options)
+
+
+def _model(tables: Tables, **options: Any) -> be.LatentPrincipalStratification:
+    covariates = _covariates(tables[0])
+    return be.LatentPrincipalStratification(
+        *tables, covariates=covariates, groups=GROUPS, **options
+    )
+
+
+def _ours(tables: Tables, seed: int, sampler: str = "auto", **options: Any) -> Measure:
+    return time_fit(partial(_model, tables, **options), seed, sampler=sampler)
+
+
+def _sample_plain(tables: Tables, seed: int) -> Any:
+    """Sample the same model and priors, non-centred, with PyMC's defaults."""
+    students, responses = tables
+    x, y = students[_covariates(students)].to_numpy(), students["posttest"].to_numpy()
+    treated, sd = students["treated"].to_numpy(), y.std()
+    who = pd.Index(students["student"]).get_indexer(responses["student"])
+    what, sections = pd.factorize(responses["section"])
+
+    def predictor(side: str, coefficient_sd: float, group_sd: float) -> Any:
+        total = x @ pm.Normal(f"{side}_coefficients", 0, coefficient_sd, shape=x.shape[1])
+        for group in GROUPS:
+            index, labels = pd.factorize(students[group])
+            raw = pm.Normal(f"{side}_{group}_raw", shape=len(labels))
+            total += (pm.HalfNormal(f"{side}_{group}_sd", group_sd) * raw)[index]
+        return total
+
+    with pm.Model():
+        own = pm.LogNormal("trait_sd", 0, 0.75) * pm.Normal("trait_raw", shape=len(y))
+        trait = predictor("trait", 1, 0.75) + own
+        spread = pm.LogNormal("difficulty_sd", 0, 0.75)
+        difficulty = pm.Normal("difficulty_mean", 0, 2.5)
+        difficulty += spread * pm.Normal("difficulty_raw", shape=len(sections))
+        mastered = responses["mastered"].to_numpy()
+        pm.Bernoulli("response", logit_p=trait[who] - difficulty[what], observed=mastered)
+        effect = pm.Normal("effect_intercept", 0, sd) + pm.Normal("effect_slope", 0, sd / 2) * trait
+        pm.Deterministic("average_effect", effect.mean())
+        mean = pm.Normal("intercept", y.mean(), 2.5 * sd) + predictor("outcome", sd, sd / 2)
+        mean += pm.Normal("control_slope", 0, sd) * trait + treated * effect
+        pm.Normal("outcome", mean, pm.HalfNormal("outcome_sd", sd, shape=2)[treated], observed=y)
+        return pm.sample(chains=4, cores=2, progressbar=False, random_seed=seed)
+
+
+def _reported(idata: Any) -> xr.Dataset:
+    posterior = idata.posterior.to_dataset()
+    return posterior[[name for name in posterior if not name.endswith(("_raw", "__"))]]
+
+
+def _plain(tables: Tables, seed: int) -> Measure:
+    return time_peer(partial(_sample_plain, tables, seed), _reported)
+
+
+def _option(name: str, truth: dict[str, float], **options: Any) -> Workload:
+    return Workload(
+        f"Trial, {name}: 400 students, 4,000 responses",
+        'sampler="nuts"',
+        10,
+        partial(_trial, SMALL_TRIAL, **truth),
+        partial(_ours, **options),
+        partial(_ours, sampler="nuts", **options),
+    )
+
+
+WORKLOADS = [
+    Workload(
+        "Trial: 5,308 students, 86,677 responses",
+        "plain PyMC",
+        100,
+        partial(_trial, TRIAL),
+        _ours,
+        _plain,
+    ),
+    _option("2PL", {"discrimination_sd": 0.3}, measurement="2pl"),
+    _option("quadratic effect", {"curvature": -0.05}, effect="quadratic"),
+]
+
+SCALE: dict[str, Callable[[], be.LatentPrincipalStratification]] = {
+    "Trial, ten times the size": lambda: _model(_trial(tuple(10 * n for n in TRIAL), 0)),
+    "Trial of 50,000 students and 1,000,000 responses": lambda: _model(
+        _trial((50_000, 2000, 400, 1_010_000), 0)
+    ),
+}

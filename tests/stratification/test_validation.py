@@ -1,0 +1,100 @@
+"""Long runs on simulated and real trials. Each prints what it measured."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayes_edu as be
+from tests.statistical import assert_passes
+from tests.stratification.helpers import PAPER_SIZE, quick_fit, trial_model
+
+pytestmark = pytest.mark.slow
+QUIET = {"cores": 1, "progressbar": False}
+
+
+@pytest.fixture(scope="module")
+def full_trial():
+    *tables, truth = be.datasets.tutoring_trial(*PAPER_SIZE, random_seed=11, return_truth=True)
+    return trial_model(*tables), truth
+
+
+def test_a_trial_of_the_papers_size(full_trial):
+    model, truth = full_trial
+    fit = model.fit(random_seed=1, **QUIET)
+    summary = fit.summary()
+    true = {name: truth[name] for name in ("average_effect", "effect_slope")}
+    true |= {"control_slope": 0.3, "trait_sd": 0.8}
+    true |= {f"outcome_sd[{arm}]": 0.7 for arm in ("control", "treated")}
+    for side, sd in (("trait", 0.3), ("outcome", 0.15)):
+        true |= {f"{side}_group_sd[{group}]": sd for group in ("school", "teacher")}
+        true |= {f"{side}_coefficients[{k}]": x for k, x in truth[f"{side}_coefficients"].items()}
+    z = ((summary["mean"] - pd.Series(true)) / summary["sd"]).dropna()
+    print(summary.head(4), true["average_effect"], f"largest |z| {z.abs().max():.2f} of {len(z)}")
+    assert fit.diagnostics.converged
+    assert len(z) == len(true)
+    assert_passes(z)
+    assert summary["upper"]["effect_slope"] < 0 < summary["lower"]["average_effect"]
+    assert "weakly identified" not in " ".join(summary.attrs["notes"])
+
+
+def test_placebo_at_the_papers_size(full_trial):
+    result = full_trial[0].placebo(random_seed=1, **QUIET)
+    print(result)
+    slopes = result.table.xs("effect_slope", level="quantity")
+    assert result.passed
+    assert_passes((slopes["mean"] - slopes["truth"]) / slopes["sd"])
+    assert slopes["upper"]["linear"] < 0
+
+
+def test_coverage_in_trials_without_an_effect():
+    rows = []
+    for seed in range(100):
+        tables = be.datasets.tutoring_trial(effect=0, slope=0, random_seed=1000 + seed)
+        fit = trial_model(*tables).fit(600, random_seed=seed, **QUIET)
+        table = fit.summary().loc[["average_effect", "effect_slope", "design_based_effect"]]
+        checks = fit.identification().table["value"]
+        rows.append(
+            table.assign(
+                covered=table["lower"] * table["upper"] < 0,
+                width=table["upper"] - table["lower"],
+                converged=fit.diagnostics.converged,
+                weak="weakly" in fit.identification().verdict,
+                rejected=checks["proportionality_p"] < 0.1,
+            )
+        )
+    columns = ["covered", "width", "converged", "weak", "rejected"]
+    means = pd.concat(rows).groupby(level=0)[columns].mean()
+    print(means)
+    assert_passes([*(means["covered"] - 0.9) / 0.03, (means["rejected"].iloc[0] - 0.1) / 0.03])
+    assert means["width"]["average_effect"] <= means["width"]["design_based_effect"]
+
+
+def test_two_parameter_model_recovers_discriminations():
+    *tables, truth = be.datasets.tutoring_trial(
+        2000, responses=25_000, sections=30, discrimination_sd=0.4, return_truth=True
+    )
+    items = quick_fit(trial_model(*tables, measurement="2pl"), 400).items()
+    z = (items["discrimination_mean"] - truth["item_discrimination"]) / items["discrimination_sd"]
+    correlation = items["discrimination_mean"].corr(truth["item_discrimination"])
+    print(f"correlation {correlation:.2f}; largest |z| {z.abs().max():.2f} of {len(z)}")
+    assert_passes(z)
+    assert correlation > 0.8
+
+
+@pytest.mark.parametrize("covariates", [[], ["reading_time"]])
+def test_quiz_trial(real_data, covariates):
+    students = be.read_table(real_data / "quiz_trial_students.csv")
+    fit = be.LatentPrincipalStratification(
+        students.assign(treated=students["arm"] == "content"),
+        be.read_table(real_data / "quiz_trial_items.csv"),
+        outcome="final_test",
+        item="item",
+        response="correct",
+        covariates=covariates,
+    ).fit(random_seed=1, **QUIET)
+    summary = fit.summary()
+    print(summary.head(4), fit.identification().verdict)
+    assert fit.diagnostics.converged
+    assert summary["mean"]["design_based_effect"] == pytest.approx(2.27, abs=0.005)
+    assert np.abs(summary["mean"]["average_effect"] - 2.27) < summary["sd"]["average_effect"] / 2
+    assert "weakly identified" in " ".join(summary.attrs["notes"])
