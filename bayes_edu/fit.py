@@ -120,7 +120,9 @@ class Fit[M: "Model"](ABC):
     @property
     def joint(self) -> xr.Dataset:
         """Aligned draws that include the person-level variables, thinned or not."""
-        return self.idata["person_posterior" if "person_posterior" in self.idata else "posterior"].to_dataset()
+        return self.idata[
+            "person_posterior" if "person_posterior" in self.idata else "posterior"
+        ].to_dataset()
 
     def summary(self, prob: float = PROB) -> pd.DataFrame:
         """Return the quantities that a paper reports, with the findings printed below them.
@@ -158,24 +160,31 @@ class Fit[M: "Model"](ABC):
             At most this many draws. By default, as many as the fit's memory budget allows.
         """
         one_of("group", group, ("posterior_predictive", "log_likelihood", "prior"))
-        cells = sum(values.size for values in self.model.observed.values())
-        if draws is None:
-            draws = max(100, int(self.settings.memory_budget * 1e9 / (8 * cells)))
-            draws = min(draws, 500) if group == "prior" else draws
+        names = list(self.model.observed)
         if group == "prior":
+            draws = min(self._affordable_draws(names), 500) if draws is None else draws
             prior = prior_predictive(self.model, draws, self.settings.seed)
             for name in ("prior", "prior_predictive"):
                 self.idata[name] = prior[name].to_dataset()
-            return self.idata
-        kept = graphs.spaced(self.raw, whole_number("draws", draws))
-        size = cells * kept.sizes["chain"] * kept.sizes["draw"]
-        require_memory(8.0 * size, f"The {group} group", "Ask for fewer draws.")
-        self.idata[group] = self._pointwise(group, kept, size)
+        else:
+            self.idata[group] = self._group(group, names, draws)
         return self.idata
 
-    def _pointwise(self, group: str, draws: xr.Dataset, size: int) -> xr.Dataset:
-        """Compute replicates or log-likelihoods at these raw draws."""
-        graph, names = self.model.to_pymc(), list(self.model.observed)
+    def _affordable_draws(self, names: list[str]) -> int:
+        cells = sum(self.model.observed[name].size for name in names)
+        return max(100, int(self.settings.memory_budget * 1e9 / (8 * cells)))
+
+    def _group(self, group: str, names: list[str], draws: int | None = None) -> xr.Dataset:
+        most = self._affordable_draws(names) if draws is None else whole_number("draws", draws)
+        kept = graphs.spaced(self.raw, most)
+        size = kept.sizes["chain"] * kept.sizes["draw"]
+        size *= sum(self.model.observed[name].size for name in names)
+        require_memory(8.0 * size, f"The {group} group", "Ask for fewer draws.")
+        return self._pointwise(group, kept, size, names)
+
+    def _pointwise(self, group: str, draws: xr.Dataset, size: int, names: list[str]) -> xr.Dataset:
+        """Compute the named variables' replicates or log-likelihoods at these raw draws."""
+        graph = self.model.to_pymc()
         if group == "log_likelihood":
             function = graphs.log_density(graph, names, size)
         else:
@@ -193,14 +202,18 @@ class Fit[M: "Model"](ABC):
         """
         import arviz as az
 
-        if "log_likelihood" not in self.idata:
-            self.extend("log_likelihood")
-        names = list(self.idata["log_likelihood"].data_vars)
+        names = list(self.model.observed)
         if var_name is None and len(names) > 1:
             raise DataError(f"Name the likelihood to score: one of {listing(names)}.")
         name = one_of("likelihood", var_name or names[0], names)
         efficiency = np.nan_to_num(self.diagnostics.table["ess"].mean() / self.diagnostics.draws)
-        return az.loo(self.idata, var_name=name, reff=float(np.clip(efficiency, 0.05, 1)))
+        scored = {
+            "posterior": self.reported,
+            "log_likelihood": self._group("log_likelihood", [name]),
+        }
+        return az.loo(
+            xr.DataTree.from_dict(scored), var_name=name, reff=float(np.clip(efficiency, 0.05, 1))
+        )
 
     def save(self, path: str | PathLike[str], include_data: bool = True) -> None:
         """Write the fit to one netCDF file, which ``load`` opens.

@@ -2,6 +2,7 @@
 
 import _thread
 import functools
+import signal
 import subprocess
 import sys
 import warnings
@@ -136,6 +137,8 @@ def test_ctrl_c_keeps_the_finished_draws(name, monkeypatch):
             _thread.interrupt_main()
         return advance(chains, first, count, sweeps, tuning)
 
+    # A process that was started in the background ignores Ctrl-C until it is told otherwise.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     monkeypatch.setattr("bayes_edu.inference.step._BLOCK_SECONDS", 1e-9)
     monkeypatch.setattr(Chains, "advance", press_ctrl_c_after_some_draws)
     with pytest.warns(be.ConvergenceWarning, match="interrupted"):
@@ -246,8 +249,8 @@ def test_saved_fit_opens_whole_in_a_fresh_process(name, fit, tmp_path):
 
 def test_format_1_still_opens_and_predicts(name):
     fit = be.load(Path(__file__).parent / "fixtures" / f"{name}-format-1.nc")
-    expected = pd.read_csv(Path(__file__).parent / "fixtures" / f"{name}-format-1.csv")
-    predictions = fit.predict(case(name).new())[expected.columns]
+    expected = np.loadtxt(Path(__file__).parent / "fixtures" / f"{name}-format-1.txt")
+    predictions = fit.predict(case(name).new()).select_dtypes("number")
     np.testing.assert_allclose(predictions, expected, rtol=1e-4, atol=1e-4)
     assert len(fit.summary())
 

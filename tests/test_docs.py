@@ -47,6 +47,19 @@ def test_notebook_runs_without_stray_warnings(path):
     assert any("image/png" in output.get("data", {}) for output in outputs)
 
 
+@pytest.mark.docs
+def test_progress_bars_work_in_a_notebook():
+    code = (
+        "import bayes_edu as be\n"
+        "model = be.InteractionFactorAnalysis(be.datasets.school_scores(30, 8, 0.6), rank=0)\n"
+        "model.check_recovery(model.fit(random_seed=1), replicates=2, random_seed=1)"
+    )
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+    shown = str(NotebookClient(notebook, timeout=900).execute())
+    assert "widget" in shown
+    assert "Warning" not in shown
+
+
 @pytest.mark.parametrize("page", PAGES, ids=short)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text(encoding="utf-8"))

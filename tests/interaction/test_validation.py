@@ -59,8 +59,7 @@ def test_claims_of_an_interaction(factor_sds):
         )
         return replicate.fit(be.InteractionFactorAnalysis(scores)).interaction_probability()
 
-    # The probability settles long before the noise SD does, so the sweeps are capped.
-    done = run_replicates(probability, 20, QUIET | {"max_sweeps": 4}, "")
+    done = run_replicates(probability, 20, QUIET | {"draws": 1000}, "")
     found = np.array(list(done.results.values()))
     print(factor_sds, np.sort(found).round(3), done.caveat)
     assert len(found) == 20

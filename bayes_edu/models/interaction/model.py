@@ -208,14 +208,14 @@ class InteractionFactorAnalysis(Model[InteractionFit]):
                     centre = pt.concatenate([centre, weights @ regressors])
                 raw = pm.Normal(f"{role}_raw", centre, 1, dims=("term", role))
                 scale = priors[f"{role}_scale"].variable(f"{role}_scale")
-                mean += (scale * raw[0])[people.index]
-                factors.append(raw[1:].T)
+                person = pt.constant(people.index)  # a NumPy index would be scanned in Python
+                mean += (scale * raw[0])[person]
+                factors.append(raw[1:].T[person])
             if self.slots:
                 scales = priors["factor_scale"].variable("factor_scale", dims="slot")
                 if self.rank is None:
                     scales *= np.arange(self.slots) < pm.Categorical("rank", self.rank_prior)
-                products = factors[0][self.students.index] * factors[1][self.teachers.index]
-                mean += products @ scales
+                mean += (factors[0] * factors[1]) @ scales
             noise_sd = priors["noise_sd"].variable("noise_sd")
             pm.Normal("score", mean, noise_sd, observed=self.observed["score"], dims="observation")
         return graph
