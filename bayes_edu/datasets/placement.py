@@ -18,11 +18,18 @@ BLOCK_PROBABILITIES = (
 )
 
 
+def _labels(shares: np.ndarray, count: int, exact: bool, rng: np.random.Generator) -> np.ndarray:
+    if exact:
+        return rng.permutation(shares.cumsum().searchsorted((np.arange(count) + 0.5) / count))
+    return rng.choice(len(shares), count, p=shares)
+
+
 def placement_test(
     students: int = 228,
     items: int = 36,
     epsilon: float | None = None,
     booklets: int = 1,
+    exact_shares: bool = False,
     random_seed: int = 0,
     return_truth: bool = False,
 ) -> Any:
@@ -40,6 +47,9 @@ def placement_test(
         item groups 0 to k rightly with probability ``1 - epsilon``, and others with ``epsilon``.
     booklets
         If above 1, the items are dealt into this many parts, and each student misses one part.
+    exact_shares
+        Whether the groups' sizes match their proportions as nearly as they can. By default each
+        label is drawn on its own, so a group of items can be small by chance.
     random_seed
         The same seed gives the same answers.
     return_truth
@@ -59,7 +69,7 @@ def placement_test(
         weights = [np.ones(3), np.ones(4)]
     student_group, item_group = (
         pd.Series(
-            rng.choice(len(weight), whole_number(f"{name}s", count), p=weight / weight.sum()),
+            _labels(weight / weight.sum(), whole_number(f"{name}s", count), exact_shares, rng),
             pd.Index([f"{letter}{n + 1:0{len(str(count))}}" for n in range(count)], name=name),
         )
         for name, letter, count, weight in zip(

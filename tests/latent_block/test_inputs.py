@@ -129,6 +129,8 @@ def test_empty_items_are_dropped_and_constant_ones_kept():
     assert "'blank'" in noted(model, "Items dropped")["why"]
     assert "'easy'" in noted(model, "Items that all answered alike")["why"]
     assert_same(model, be.LatentBlockModel(wide().assign(easy=1)))
+    fit = model.fit(**FIT)
+    pd.testing.assert_frame_equal(fit.predict(wide().assign(blank=np.nan)), fit.predict(wide()))
 
 
 def test_blank_rows_of_a_spreadsheet_are_dropped():

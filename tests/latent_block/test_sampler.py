@@ -161,6 +161,16 @@ def test_search_widens_far_past_its_first_grid():
     assert capped.best == (4, 4)
 
 
+def test_search_finds_groups_that_no_single_split_shows():
+    """Every student and every item has the same rate, so one side alone reveals nothing."""
+    rng = np.random.default_rng(0)
+    rows, columns = np.arange(150) % 6, np.arange(60) % 6
+    answers = pd.DataFrame(rng.random((150, 60)) < np.where(rows[:, None] == columns, 0.85, 0.3))
+    search = be.LatentBlockModel(answers)._search(rng).run()
+    assert search.best == (6, 6)
+    assert search.found[6, 6].icl >= exact.icl(answers, rows, columns) - 1e-6
+
+
 def test_relabelling_recovers_groups_whose_profiles_cross():
     """The two student groups have the same mean score, so no ordering could separate them."""
     rng = np.random.default_rng(0)

@@ -14,19 +14,43 @@ FIT = {"progressbar": False, "cores": 1}
 epsilons = pytest.mark.parametrize("epsilon", [0.15, 0.2, 0.25])
 
 
-def staircase(epsilon, number):
+def simulated(epsilon, number, **options):
     seed = round(epsilon * 100_000) + number
-    return be.LatentBlockModel(be.datasets.placement_test(137, 33, epsilon, random_seed=seed))
+    return be.datasets.placement_test(137, 33, epsilon, random_seed=seed, **options)
+
+
+def staircase(epsilon, number):
+    return be.LatentBlockModel(simulated(epsilon, number))
 
 
 @epsilons
-def test_sizes_chosen(epsilon):
+def test_sizes_chosen_with_groups_of_equal_size(epsilon):
     rng = np.random.default_rng(1)
-    chosen = pd.Series([staircase(epsilon, n)._search(rng).run().best for n in range(100)])
+    models = (be.LatentBlockModel(simulated(epsilon, n, exact_shares=True)) for n in range(100))
+    chosen = pd.Series([model._search(rng).run().best for model in models])
     print(f"\nepsilon {epsilon}: {chosen.value_counts().to_dict()}")
     assert chosen.mode()[0] == (3, 4)
     if epsilon <= 0.2:
         assert chosen.value_counts(normalize=True).max() >= 0.95
+
+
+@epsilons
+def test_sizes_chosen_with_labels_drawn_at_random(epsilon):
+    """A group of items can be tiny here. Any other choice must be ICL's, and not the search's."""
+    rng, chosen, smallest = np.random.default_rng(1), [], []
+    for number in range(200):
+        answers, truth = simulated(epsilon, number, return_truth=True)
+        search = be.LatentBlockModel(answers)._search(rng).run()
+        chosen.append(search.best)
+        if search.best != (3, 4):
+            smallest.append(np.bincount(truth["item_group"], minlength=4).min().item())
+            labels = truth["student_group"].to_numpy(), truth["item_group"].to_numpy()
+            for _ in range(20):
+                search._climb(labels, (3, 4), 40)
+            assert search.best == chosen[-1]
+    counts = pd.Series(chosen).value_counts()
+    print(f"\nepsilon {epsilon}: {counts.to_dict()}; smallest item groups {sorted(smallest)}")
+    assert counts.index[0] == (3, 4)
 
 
 @epsilons

@@ -64,6 +64,7 @@ def smooth_scale_sentence(checks: pd.DataFrame) -> str:
         return ""
     return (
         f" Total scores vary {row['observed'] / row['mean']:.2f} times as much within groups as "
-        "the model allows. That is the mark of a smooth ability scale: read the groups as bands "
-        "on it, whose number will grow with the cohort."
+        "the model allows. Either the groups are bands on a smooth ability scale, whose number "
+        "will grow with the cohort, or they hide smaller groups that overlap. "
+        "model.cross_validate() compares them with a smooth scale."
     )

@@ -200,8 +200,8 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
         -------
         DataFrame
             One row for each student, in the order of ``new``: the columns of ``membership``; the
-            ``mean``, ``lower`` and ``upper`` of the expected share right on the whole test; and
-            how many items were ``answered``.
+            ``mean``, ``lower`` and ``upper`` of their group's expected share right on the whole
+            test; and how many items were ``answered``.
         """
         return place(self.model, self.idata["posterior"].to_dataset(), new, prob, borderline)
 

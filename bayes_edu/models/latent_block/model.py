@@ -1,6 +1,7 @@
 """The Bayesian latent block model: groups of students and of items in right and wrong answers."""
 
 import copy
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -31,6 +32,7 @@ from bayes_edu.models.latent_block.validation import AnswerValidation
 from bayes_edu.priors import Prior, Priors
 
 MAX_GROUPS = 100
+_LONG_SEARCH = 50_000  # answers
 
 
 class LatentBlockModel(Model[LatentBlockFit]):
@@ -177,9 +179,11 @@ class LatentBlockModel(Model[LatentBlockFit]):
         """
         labels, sizes = [], []
         for side, groups in zip(SIDES, (students, items), strict=True):
-            codes, names = pd.factorize(pd.Series(groups).reindex(self.coords[side]))
+            groups = pd.Series(groups)
+            once = groups[~groups.index.duplicated(keep=False)]
+            codes, names = pd.factorize(once.reindex(self.coords[side]))
             if (codes < 0).any():
-                raise DataError(f"Give the group of every {side}, by its label.")
+                raise DataError(f"Give one group for every {side}, by its label.")
             labels.append(codes)
             sizes.append(len(names))
         search = self._with_sizes(*sizes)._search(np.random.default_rng(0))
@@ -233,6 +237,8 @@ class LatentBlockModel(Model[LatentBlockFit]):
             return super()._fit(settings)
         least = 8.0 * settings.draws * settings.chains * len(self.design.items)
         require_memory(least, "This fit", "Ask for fewer draws or chains.")
+        if settings.progressbar and len(self.design.item) > _LONG_SEARCH:
+            print("Searching for the partition with the best ICL.", file=sys.stderr, flush=True)
         search = self._search(np.random.default_rng(settings.seed)).run()
         sizes = (size or best for size, best in zip(self.sizes, search.best, strict=True))
         model = self._with_sizes(*sizes)
@@ -246,8 +252,9 @@ class LatentBlockModel(Model[LatentBlockFit]):
         return statistics.label_free(draws)
 
     def _identify(self, run: Run) -> tuple[xr.Dataset, xr.Dataset]:
-        posterior = run.draws.drop_vars(["cell_probability", "monitored"])
-        return posterior.assign(statistics.group_levels(run.draws)), run.joint[["student_group"]]
+        posterior = run.draws.assign(statistics.group_levels(run.draws))
+        posterior = posterior.assign(self._reported(run.draws)).drop_dims("monitored")
+        return posterior, run.joint[["student_group"]]
 
     def _statistics(self, outcomes: Values) -> Statistics:
         return statistics.of_answers(self.design, outcomes["answer"])

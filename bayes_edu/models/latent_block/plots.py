@@ -37,8 +37,8 @@ def _draw_answers(axes: Axes, fit: "LatentBlockFit") -> None:
     sample, kept = design.of_students(np.sort(shown))
     matrix = sample.dense(answer[kept])[shown.argsort().argsort()][:, columns]
     shades = colormaps["gray"].with_extremes(bad=SKY)
-    extent = (0, columns.size, 0, rows.size)
-    axes.imshow(matrix, shades, vmin=0, vmax=1, aspect="auto", origin="lower", extent=extent)
+    image = axes.imshow(matrix, shades, aspect="auto", origin="lower", interpolation="nearest")
+    image.set(clim=(0, 1), extent=(0, columns.size, 0, rows.size))
     if columns.size <= _MOST_NAMED_ITEMS:
         names = [plain(fit.model.item_labels.get(x, x), 20) for x in design.items[columns]]
         axes.set_xticks(np.arange(columns.size) + 0.5, names, rotation=90, fontsize=6.5)

@@ -52,8 +52,9 @@ def place(
         table = Table(items, "new")
     sheet = read_answers(table, options, model.coding, by_row=wide)
     known = pd.Index(model.design.items.astype(str)).get_indexer(sheet.design.items.astype(str))
-    if (known < 0).any():
-        raise unknown("fitted item", sheet.design.items[known < 0].tolist()[0], model.design.items)
+    answered = np.bincount(sheet.design.item, minlength=known.size) > 0
+    if strange := sheet.design.items[(known < 0) & answered].tolist():
+        raise unknown("fitted item", strange[0], model.design.items.tolist())
 
     draws = spaced(posterior, _MOST_DRAWS)
     blocks, labels = flat(draws["block_probability"]), flat(draws["item_group"])[:, None, known]

@@ -22,7 +22,7 @@ def profile_gaps(blocks: np.ndarray, students: np.ndarray, items: np.ndarray) ->
 def near_equal_sentence(gaps: pd.DataFrame) -> str:
     """Name the closest pairs; empty if no pair is near-equal."""
     close = gaps[gaps["near_equal"]]
-    named = [f"{x.side} groups {x.first} and {x.second} ({x.gap:.2f})" for x in close.itertuples()]
+    named = [f"{x.side} groups {x.first} and {x.second} ({x.gap:.3f})" for x in close.itertuples()]
     more = f" and {len(named) - 3} more pairs" if len(named) > 3 else ""
     return (
         f"Some profiles differ by less than {NEAR_EQUAL} in probability: "

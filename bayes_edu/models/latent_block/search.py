@@ -88,6 +88,9 @@ class Search:
             self._overshoot()
             self._climb(self.found[self.best].labels, self.best, 3 * _SLOW)
             idle = 0 if self._height(self.best) > before + 1e-6 else idle + 1
+        # Far larger sizes were only passed through, so their ICL says little.
+        edge = np.maximum(np.add(self.best, _MARGIN), [n or _FIRST_GRID for n in self.fixed])
+        self.found = {sizes: found for sizes, found in self.found.items() if all(sizes <= edge)}
         return self
 
     def start(self, sizes: Sizes) -> Labels:
