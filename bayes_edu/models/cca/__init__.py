@@ -1,0 +1,1 @@
+"""Probabilistic canonical correlation analysis."""

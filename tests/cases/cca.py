@@ -1,0 +1,46 @@
+import numpy as np
+
+import bayes_edu as be
+from tests.cases import Case
+
+X = ["course_material", "course_continuity", "course_overall"]
+Y = ["teacher_grasp", "teacher_communication"]
+
+
+def tables():
+    forms = be.datasets.course_evaluations(80, 3, 2, cutpoints=None)
+    forms = (500 + 100 * forms).assign(year=np.arange(80) % 3)
+    forms.loc[::9, X[1]] = np.nan
+    return {"data": forms}
+
+
+def build(data, **options):
+    return be.ProbabilisticCCA(data, X, Y, covariates=["year"], **options)
+
+
+def new():
+    return tables()["data"].iloc[[4, 0, 2]][[*X, "year"]].set_axis(["c", "a", "b"])
+
+
+def agree(fit, predictive):
+    """PyMC draws whole forms; predicting their y from their x must leave unbiased errors."""
+    draws = np.concatenate(predictive["answers"].to_numpy())[::10]
+    rows = fit.model.tables["data"].iloc[np.tile(fit.model.order, len(draws))].copy()
+    rows[X + Y] = draws.reshape(len(rows), -1)
+    predicted = fit.predict(rows)
+    errors = (rows[Y] - predicted["mean"]).to_numpy()
+    inside = ((rows[Y] > predicted["lower"]) & (rows[Y] < predicted["upper"])).to_numpy()
+    by_x = errors * (rows[X[:1]].to_numpy() - rows[X[0]].mean())
+    # Forms of one draw share its parameters, so each draw counts once.
+    means = np.hstack([errors, by_x, inside - 0.9]).reshape(len(draws), -1, 6).mean(axis=1)
+    return means.mean(axis=0) / (means.std(axis=0) / np.sqrt(len(means)))
+
+
+CASE = Case(
+    tables,
+    build,
+    new,
+    posterior=("canonical_correlation", "x_weights", "y_weights", "x_loadings", "y_loadings"),
+    ids={"data": []},
+    agree=agree,
+)

@@ -1,0 +1,94 @@
+"""Long runs behind the figures in models/cca.md."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayes_edu as be
+from bayes_edu.checks.runner import run_replicates
+from bayes_edu.models.cca.canonical import matrix_pairs
+
+pytestmark = pytest.mark.slow
+QUIET = {"random_seed": 1, "progressbar": False, "cores": 1}
+
+
+def study(measure, count, design, options, **sampling):
+    """Return ``measure(fit, forms)`` for each of ``count`` simulated tables."""
+
+    def task(replicate):
+        forms = be.datasets.course_evaluations(**design, random_seed=replicate.rng)
+        model = be.ProbabilisticCCA(forms, list(forms)[:8], list(forms)[8:], **options)
+        return measure(replicate.fit(model), forms)
+
+    done = run_replicates(task, count, QUIET | {"chains": 2, "max_sweeps": 3} | sampling, "")
+    assert not done.errors
+    return np.array(list(done.results.values()))
+
+
+def first_correlation(fit, forms):
+    posterior = float(fit.idata.posterior["canonical_correlation"].sel(dimension=1).mean())
+    return fit.dimensions().idxmax(), posterior, matrix_pairs(forms.corr().to_numpy(), 8)[0][0]
+
+
+def test_unrelated_sets_share_no_dimension():
+    found = study(first_correlation, 100, {"forms": 69, "correlations": [], "cutpoints": None}, {})
+    print(f"\nnone in {np.mean(found[:, 0] == 0):.0%}; mean estimates {found[:, 1:].mean(axis=0)}")
+    assert np.mean(found[:, 0] == 0) >= 0.9
+
+
+def test_a_link_is_found_and_estimated_better_than_classically():
+    found = study(first_correlation, 100, {"forms": 69, "cutpoints": None}, {})
+    ours, classical = np.sqrt(np.mean((found[:, 1:] - 0.75) ** 2, axis=0))
+    counts = np.bincount(found[:, 0].astype(int))
+    print(f"\ndimensions {counts}; RMSE {ours:.4f}, classical {classical:.4f}")
+    assert np.mean(found[:, 0] > 0) >= 0.95
+    assert ours < classical
+
+
+def test_selection_finds_the_true_items():
+    def f1(fit, forms):
+        true, selection = {*forms.columns[:3], *forms.columns[8:10]}, fit.select()
+        weights = fit.classical().weights["sparse"]
+        found = {*selection.x, *selection.y}, set(weights.index[weights != 0])
+        return [2 * len(true & items) / (len(true) + len(items)) for items in found]
+
+    scores = study(f1, 30, {"forms": 200, "cutpoints": None}, {"prior": "sparse"}).mean(axis=0)
+    print(f"\nF1 {scores[0]:.3f}; penalized matrix decomposition {scores[1]:.3f}")
+    assert scores[0] >= 0.85
+
+
+def test_the_ordinal_model_recovers_the_latent_correlation():
+    errors = {}
+    for likelihood in ("ordinal", "normal"):
+        options = {"likelihood": likelihood}
+        found = study(first_correlation, 20, {"forms": 2000}, options, chains=1, draws=150)
+        errors[likelihood] = error = found[:, 1] - 0.75
+        print(f"\n{likelihood}: bias {error.mean():.4f}, mean |error| {abs(error).mean():.4f}")
+    assert abs(errors["ordinal"]).mean() < 0.02
+    assert errors["normal"].mean() < -0.02
+
+
+def turkiye(folder, **options):
+    forms, items = pd.read_csv(folder / "turkiye_evaluations.csv"), [f"Q{j}" for j in range(1, 29)]
+    return be.ProbabilisticCCA(forms, items[:12], items[12:], **options)
+
+
+def test_turkiye_classical_values(real_data):
+    found = turkiye(real_data).fit(**QUIET).classical().tests["correlation"]
+    np.testing.assert_allclose(found[:4], [0.9231, 0.4854, 0.2026, 0.1711], atol=5e-5)
+    model = turkiye(real_data, drop_uniform=True)
+    assert model.data_summary.table.loc["Forms dropped", "count"] == 2985
+    found = model.fit(**QUIET).classical().tests["correlation"]
+    np.testing.assert_allclose(found[:3], [0.795, 0.413, 0.195], atol=5e-4)
+
+
+@pytest.mark.parametrize("likelihood", ["normal", "ordinal"])
+def test_turkiye_converges_and_its_uniform_forms_show(real_data, likelihood):
+    fit = turkiye(real_data, likelihood=likelihood).fit(**QUIET | {"progressbar": True})
+    print("\n", fit.summary().head(4), fit.diagnostics, fit.diagnostics.sweeps_per_draw)
+    print(fit.dimensions().round(2).to_dict(), fit.diagnostics.table.nsmallest(5, "ess"))
+    uniform = fit.ppc(100).table.loc["share of uniform forms"]
+    print(uniform)
+    assert fit.diagnostics.converged
+    assert uniform["observed"] == pytest.approx(2985 / 5820)
+    assert uniform["misfit"]
