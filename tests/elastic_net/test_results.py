@@ -274,3 +274,20 @@ def test_the_simulated_survey_has_its_stated_design():
     assert truth.abs().between(0.15, 0.5).sum() == np.count_nonzero(truth) == 4
     assert example().matrix.shape == (1647, 162)
     pd.testing.assert_frame_equal(data, be.datasets.student_survey(20_000, 12, 4))
+
+
+def test_ctrl_c_keeps_the_finished_plausible_values(monkeypatch):
+    run = be.ElasticNetLogit._run
+
+    def press_ctrl_c_before_the_third(model, settings):
+        if model.options["outcome"] == ["pv3"]:
+            raise KeyboardInterrupt
+        return run(model, settings)
+
+    monkeypatch.setattr(be.ElasticNetLogit, "_run", press_ctrl_c_before_the_third)
+    with pytest.warns(be.ConvergenceWarning, match="interrupted"):
+        fit = be.ElasticNetLogit(DATA, VALUES, **ROLES).fit(50, max_sweeps=1, **QUIET)
+    assert set(fit.raw["plausible_value"].to_numpy()) == {"pv1", "pv2"}
+    assert len(fit.summary())
+    with pytest.raises(be.DataError, match="before it reached 'pv3'"):
+        fit.plausible_value(2)

@@ -37,7 +37,7 @@ def test_japan_2003_with_its_whole_design(real_data):
     )
     print(fit.summary().head(3), *fit.summary().attrs["notes"], fit.ppc(), sep="\n")
     assert fit.diagnostics.converged
-    # IEA's published rate, with its jackknife standard error.
+    # The weighted rate in the files, with its jackknife standard error.
     rate = np.average(fit.predict(fit.model.tables["data"])["mean"], weights=fit.model.weights.rows)
     assert abs(rate - 0.2060) < 0.008
 

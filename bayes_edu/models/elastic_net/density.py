@@ -118,6 +118,7 @@ def coefficient_sd(penalty: float, mixing: float) -> float:
     return 2 / (lasso + (lasso**2 + 4 * penalty * (1 - mixing)) ** 0.5)
 
 
+@kernel
 def penalty_for(sd: float, mixing: float) -> float:
     """Return the penalty at which ``coefficient_sd`` is ``sd``."""
-    return 1 / (mixing * sd / math.sqrt(2) + (1 - mixing) * sd**2)
+    return 1 / (mixing * sd / math.sqrt(2.0) + (1 - mixing) * sd**2)

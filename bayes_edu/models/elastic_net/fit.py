@@ -210,14 +210,14 @@ class ElasticNetFit(Fit["ElasticNetLogit"]):
         """
         return Fit.loo(self.plausible_value(plausible_value), var_name)
 
-    def _pointwise(self, group: str, draws: xr.Dataset, size: int) -> xr.Dataset:
+    def _pointwise(self, group: str, draws: xr.Dataset, size: int, names: list[str]) -> xr.Dataset:
         if group != "log_likelihood":
-            return super()._pointwise(group, draws, size)
+            return super()._pointwise(group, draws, size, names)
         if self._pooled:
             raise DataError(
                 "Each plausible value has its own likelihood; extend fit.plausible_value(0)."
             )
-        values = super()._pointwise(group, draws, size)
+        values = super()._pointwise(group, draws, size, names)
         values["outcome"] *= self.model.weights.likelihood
         return values
 

@@ -177,5 +177,4 @@ def tuned_sampler(model: "ElasticNetLogit") -> Sampler:
         free,
         model.coords,
         warmup=150,
-        max_sweeps=32,
     )

@@ -11,6 +11,7 @@ from bayes_edu.models.elastic_net.density import (
     fill_residuals,
     log_constant,
     log_likelihood,
+    penalty_for,
 )
 from bayes_edu.models.elastic_net.hamiltonian import update_position
 from bayes_edu.models.elastic_net.records import (
@@ -27,8 +28,8 @@ from bayes_edu.models.elastic_net.records import (
 
 _TARGET_ACCEPTANCE = 0.8
 _SLICE_WIDTH = 3.0  # on the log scale; a slice only shrinks from here (Neal 2003)
-# The ways to move the penalty: as a whole, with the coefficients, or one of its two terms.
-_ALONE, _WITH_COEFFICIENTS, _LASSO_TERM, _RIDGE_TERM = range(4)
+# The ways to move the penalty: alone, with the coefficients, or with the mixing at a fixed SD.
+_ALONE, _WITH_COEFFICIENTS, _WITH_MIXING = range(3)
 
 
 @kernel
@@ -40,9 +41,8 @@ def _moved(path: int, shift: float, scales: np.ndarray) -> tuple[float, float, f
     if path == _WITH_COEFFICIENTS:
         stretch = coefficient_sd(penalty * factor, mixing) / coefficient_sd(penalty, mixing)
         return penalty * factor, mixing, stretch
-    lasso = mixing * (factor if path == _LASSO_TERM else 1.0)
-    ridge = (1 - mixing) * (factor if path == _RIDGE_TERM else 1.0)
-    return penalty * (lasso + ridge), lasso / (lasso + ridge), 1.0
+    moved = mixing * factor / (mixing * factor + 1 - mixing)
+    return penalty_for(coefficient_sd(penalty, mixing), moved), moved, 1.0
 
 
 @kernel
@@ -76,6 +76,8 @@ def _update_penalty(
         if priors.learn_mixing:
             total += priors.mixing_alpha * math.log(mixing)
             total += priors.mixing_beta * math.log(1 - mixing)
+        if path == _WITH_MIXING:  # the slope of log penalty against log SD
+            total += math.log(1 + penalty * (1 - mixing) * coefficient_sd(penalty, mixing) ** 2)
         if path == _WITH_COEFFICIENTS:
             total += log_likelihood(log_odds, part, stretch - 1, outcomes, weights)
         return total
@@ -186,7 +188,7 @@ def sweep(
             for j in range(first, last):
                 penalized[j] = position[j]
             evaluate(penalized, 0.0, layout, values, part, np.empty(0))
-            for path in range(4 if priors.learn_mixing else 2):
+            for path in range(3 if priors.learn_mixing else 2):
                 _update_penalty(
                     path, slopes, scales, log_odds, part, layout.weights, values, priors, rng
                 )
