@@ -238,7 +238,9 @@ class ElasticNetLogit(Model[ElasticNetFit]):
                 "penalized_coefficients",
                 NonCentred() if "penalty" in priors else None,
             )
-            slopes = ElasticNet(name, penalty, mixing, dims="penalized", transform=transform)
+            slopes = ElasticNet(
+                name, penalty, mixing, dims="penalized", default_transform=transform
+            )
             if self.coords["unpenalized"]:
                 name = "unpenalized_coefficients"
                 slopes = pt.concatenate([priors[name].variable(name, dims="unpenalized"), slopes])
