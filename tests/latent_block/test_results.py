@@ -179,9 +179,10 @@ def test_the_papers_procedure_warns_of_near_equal_profiles():
 
 
 def test_starts_study(fit):
-    result = fit.starts_study([1, 8], replicates=3, **FIT)
-    assert list(result.table.index) == [1, 8]
-    assert result.table.loc[8, "true_sizes"] == 1
+    result = fit.starts_study([1, 100], replicates=3, **FIT)
+    assert list(result.table.index) == [1, 100]
+    assert result.table.loc[100, "best_sizes"] == 1
+    assert result.table["icl_shortfall"].is_monotonic_decreasing
     assert (result.details["replicates"]["icl_shortfall"] > -1e-6).all()
     assert result.plot()._repr_png_()
 

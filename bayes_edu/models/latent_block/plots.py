@@ -109,7 +109,10 @@ def _size_grid(table: pd.DataFrame, shade: pd.DataFrame, text: pd.DataFrame, tit
 def icl_plot(table: pd.DataFrame) -> Plot:
     """Draw each size's shortfall from the best ICL, darker where it is smaller."""
     best = table.max(axis=None)
-    gap = best - table
+    gap = best - table.reindex(
+        index=range(table.index.min(), table.index.max() + 1),
+        columns=range(table.columns.min(), table.columns.max() + 1),
+    )
     text = gap.map(lambda x: "best" if x == 0 else f"\N{MINUS SIGN}{x:.{int(x < 10)}f}")
     shade = 1 - np.log1p(gap) / np.log1p(max(gap.max(axis=None), 1))
     return _size_grid(table, shade, text, f"Exact ICL, less the best ({best:,.1f})")
