@@ -84,7 +84,7 @@ def test_turkiye_classical_values(real_data):
 
 @pytest.mark.parametrize("likelihood", ["normal", "ordinal"])
 def test_turkiye_converges_and_its_uniform_forms_show(real_data, likelihood):
-    fit = turkiye(real_data, likelihood=likelihood).fit(**QUIET | {"progressbar": True})
+    fit = turkiye(real_data, likelihood=likelihood).fit(**QUIET)
     print("\n", fit.summary().head(4), fit.diagnostics, fit.diagnostics.sweeps_per_draw)
     print(fit.dimensions().round(2).to_dict(), fit.diagnostics.table.nsmallest(5, "ess"))
     uniform = fit.ppc(100).table.loc["share of uniform forms"]

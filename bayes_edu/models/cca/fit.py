@@ -215,6 +215,17 @@ class CCAFit(Fit["ProbabilisticCCA"]):
         table = intervals(pooled(rho), prob, rho["dimension"].to_numpy())
         return dimensions_plot(self.dimensions().to_frame().join(table))
 
+    def _check_stored(self) -> None:
+        super()._check_stored()
+        limits = {"rank": self.model.coords["dimension"].size, "x_included": 1, "y_included": 1}
+        sampler = self.model._sampler()
+        for name in sampler.recorded:
+            values = self.raw[name].to_numpy()
+            if values.shape[2:] != sampler.shape(name) or not np.isfinite(values).all():
+                raise ValueError(f"{name} has the wrong shape, or is not finite")
+            if name in limits and not np.isin(values, range(limits[name] + 1)).all():
+                raise ValueError(f"{name} is out of range")
+
     def _probability(self, dimension: int) -> float:
         return float(self.dimensions().iloc[dimension:].sum())
 

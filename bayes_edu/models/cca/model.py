@@ -116,6 +116,8 @@ class ProbabilisticCCA(Model[CCAFit]):
         self.observed = {"answers": prepared.answers}
         self.observed_dims = {"answers": ("form", "item")}
         self.priors = Priors(self._default_priors(), priors)
+        if self.priors["covariance"]["ridge"] % 1:  # PyMC's Wishart would round it down
+            raise DataError("In the prior 'covariance', ridge counts forms, so it must be whole.")
         if "inclusion" in self.priors:
             proportion("The prior probability of inclusion", self.priors["inclusion"]["p"])
         most = max_dimensions or _DEFAULT_MAX_DIMENSIONS if dimensions is None else dimensions
@@ -137,7 +139,7 @@ class ProbabilisticCCA(Model[CCAFit]):
             "covariance": Prior(
                 "InverseWishart",
                 "covariance within a set, worth this many forms of uncorrelated answers",
-                ridge=0.5 if diffuse else 2.0,
+                ridge=1.0 if diffuse else 2.0,
             ),
             "coefficients": Prior(
                 "Normal", "item means and covariate effects, in SDs of the item", sigma=1.0

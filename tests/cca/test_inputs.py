@@ -1,0 +1,194 @@
+"""Real tables give the right model, or an error that names the cause."""
+
+import contextlib
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bayes_edu as be
+
+FORMS = be.datasets.course_evaluations(60, 3, 2)
+X, Y = list(FORMS)[:3], list(FORMS)[3:]
+WORDS = ["strongly disagree", "disagree", "neutral", "agree", "strongly agree"]
+QUIET = {"random_seed": 1, "progressbar": False, "cores": 1}
+likelihoods = pytest.mark.parametrize("likelihood", ["normal", "ordinal"])
+
+
+def build(forms=FORMS, x=X, y=Y, **options):
+    return be.ProbabilisticCCA(forms, x, y, **options)
+
+
+def prepared(model):
+    return np.hstack([model.items.encode(model.observed["answers"]), model.terms])
+
+
+def with_value(value, column=X[0]):
+    forms = FORMS.astype(object)
+    forms.loc[7, column] = value
+    return forms
+
+
+@given(st.integers(0, 99), st.sampled_from(["normal", "ordinal"]))
+def test_order_names_and_index_change_nothing(seed, likelihood):
+    forms = be.datasets.course_evaluations(40, 3, 2, missing=0.1).assign(age=np.arange(40) % 7)
+    turned = forms.sample(frac=1, random_state=seed).sample(frac=1, axis=1, random_state=seed)
+    turned = turned.rename(columns=str.upper).set_axis([0] * 40)
+    before, upper = turned.copy(), [[name.upper() for name in side] for side in (X, Y)]
+    first = build(forms, likelihood=likelihood, covariates="age")
+    second = build(turned, *upper, likelihood=likelihood, covariates="AGE")
+    np.testing.assert_allclose(prepared(first), prepared(second), atol=1e-12)
+    pd.testing.assert_frame_equal(turned, before)
+
+
+@given(st.floats(1e-3, 1e3), st.floats(-1e3, 1e3))
+def test_units_change_nothing(unit, origin):
+    np.testing.assert_allclose(prepared(build(origin + unit * FORMS)), prepared(build()), atol=1e-6)
+
+
+@likelihoods
+@pytest.mark.parametrize("dtype", ["Int64", "int8[pyarrow]", "float32", "str", "category", object])
+def test_dtypes_change_nothing(dtype, likelihood):
+    models = (build(forms, likelihood=likelihood) for forms in (FORMS, FORMS.astype(dtype)))
+    np.testing.assert_array_equal(*map(prepared, models))
+
+
+CELLS = st.sampled_from([1, 2, 3, 5, 9, 2.5, -1e40, np.inf, np.nan, None, "", "4", "n/a", True])
+
+
+@given(
+    st.lists(st.lists(CELLS, min_size=4, max_size=4), max_size=3),
+    st.integers(0, 8),
+    st.sampled_from(["normal", "ordinal"]),
+    st.sampled_from([{}, {"fold": 0}, {"groups": 3}, {"covariates": 3}, {"drop_uniform": True}]),
+)
+def test_any_table_gives_a_model_or_a_data_error(rows, usual, likelihood, options):
+    forms = pd.DataFrame(rows + FORMS.iloc[:usual, :4].to_numpy().tolist(), columns=range(4))
+    with contextlib.suppress(be.DataError), warnings.catch_warnings(action="ignore"):
+        fit = build(forms, [0, 1], [2], likelihood=likelihood, **options).fit(4, 1, **QUIET)
+        assert np.isfinite(fit.reported["correlation"]).all()
+
+
+@likelihoods
+def test_ordered_labels_are_numbers_and_new_ones_are_matched_by_label(likelihood, tmp_path):
+    text = FORMS.map(lambda answer: WORDS[answer - 1])
+    model = build(text.astype(pd.CategoricalDtype(WORDS, ordered=True)), likelihood=likelihood)
+    np.testing.assert_array_equal(prepared(model), prepared(build(likelihood=likelihood)))
+    model.fit(**QUIET).save(tmp_path / "fit.nc")
+    fit = be.load(tmp_path / "fit.nc")
+    pd.testing.assert_frame_equal(fit.predict(text[:3]), fit.predict(FORMS[:3]))
+    with pytest.raises(be.DataError, match="ordered categories"):
+        build(text)
+
+
+def test_yes_and_no_are_numbers():
+    words = FORMS.assign(**{X[0]: np.where(FORMS[X[0]] > 4, "Yes", "no ")})
+    numbers = FORMS.assign(**{X[0]: FORMS[X[0]] > 4})
+    np.testing.assert_array_equal(prepared(build(words)), prepared(build(numbers)))
+
+
+@pytest.mark.parametrize(
+    ("value", "options"),
+    [
+        ("absent", {}),
+        (np.inf, {}),
+        (9, {"scale": (1, 5)}),
+        *((value, {"likelihood": "ordinal"}) for value in (2.5, 9, 99, -9)),
+        (9, {"fold": X[0]}),
+    ],
+)
+def test_a_bad_answer_is_named_with_its_column_and_row(value, options):
+    with pytest.raises(be.DataError, match=rf"{X[0]}.*{value}.* row 7"):
+        build(with_value(value), **options)
+
+
+def test_a_likely_missing_code_is_pointed_out_under_the_normal_likelihood():
+    with pytest.warns(be.DataWarning, match="9"):
+        build(with_value(9))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"y": [X[0], *Y]}, "both x and y"),
+        ({"x": []}, "at least one"),
+        ({"x": ["course_materials"]}, "Did you mean 'course_material'"),
+        ({"prior": "spares"}, "Did you mean 'sparse'"),
+        ({"likelihood": "ordinl"}, "Did you mean 'ordinal'"),
+        ({"fold": "workload"}, "item to fold"),
+        ({"scale": (5, 1)}, "scale takes"),
+        ({"scale": "1-5"}, "scale takes"),
+        ({"scale": (0, 100), "likelihood": "ordinal"}, "at most 21"),
+        ({"priors": {"covariance": 0.5}}, "must be whole"),
+        ({"dimensions": 3}, "from 0 to 2"),
+        ({"prior": "sparse", "priors": {"inclusion": 1}}, "between 0 and 1"),
+        ({"forms": FORMS[:2]}, "At least 3 forms"),
+        ({"forms": FORMS.assign(**dict.fromkeys(Y, 3))}, "No item of y varies"),
+        ({"forms": FORMS.assign(id=range(60)), "groups": "id"}, "looks like an ID"),
+        ({"forms": pd.concat([FORMS[X][:30], FORMS[Y][30:]])}, "both sets"),
+        ({"x": list(range(101))}, "limits"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(be.DataError, match=message):
+        build(**options)
+
+
+def test_constant_and_empty_columns_and_blank_rows_are_dropped_and_named():
+    forms = FORMS.assign(same=3, empty=np.nan).reindex(range(62))
+    model = build(forms, [*X, "same", "empty"])
+    assert model.options["x"] == X
+    assert "same dropped: 1 (it is constant)" in repr(model.data_summary)
+    assert "empty dropped: 1 (it is empty)" in repr(model.data_summary)
+    assert "Rows of data dropped: 2" in repr(model.data_summary)
+
+
+def test_an_item_that_is_constant_inside_a_fold_is_dropped_there():
+    model = build(FORMS.assign(rare=1.0 * (FORMS.index == 0)), [*X, "rare"])
+    assert not model.cross_validate(3, draws=50, chains=1, max_sweeps=1, **QUIET).failed
+
+
+@pytest.mark.parametrize("prior", ["diffuse", "regularized", "sparse"])
+def test_ten_forms_give_a_proper_posterior(prior):
+    forms = be.datasets.course_evaluations(10, cutpoints=None)
+    fit = build(forms, list(forms)[:8], list(forms)[8:], prior=prior).fit(**QUIET)
+    assert fit.diagnostics.converged
+    assert fit.summary()["sd"].iloc[0] > 0.05
+    assert fit.classical().tests["p_value"].isna().all()
+
+
+def test_a_duplicated_item_warns_and_still_fits():
+    with pytest.warns(be.DataWarning, match="copy.*perfectly correlated"):
+        model = build(FORMS.assign(copy=FORMS[X[0]]), [*X, "copy"])
+    assert model.fit(**QUIET).diagnostics.converged
+
+
+@pytest.mark.parametrize("unused", [1, 3])
+def test_a_category_that_nobody_picks_stays_in_place(unused):
+    model = build(FORMS.replace(unused, 2), likelihood="ordinal")
+    assert list(model.items.categories) == [5] * 5
+    assert np.isfinite(model.fit(**QUIET).idata.posterior["thresholds"]).all()
+
+
+def test_folding_and_uniform_forms_are_counted():
+    model = build(fold=X[0], likelihood="ordinal")
+    folded = 3 - abs(FORMS[X[0]] - 3)
+    np.testing.assert_array_equal(model.observed["answers"][:, 0], folded[model.order])
+    assert list(model.items.categories) == [3, 5, 5, 5, 5]
+    np.testing.assert_array_equal(prepared(model._rebuilt()), prepared(model))
+    uniform = (FORMS.nunique(axis=1) == 1).sum()
+    assert model.data_summary.table.loc["Forms with one answer throughout", "count"] == uniform > 0
+    assert len(build(drop_uniform=True).tables["data"]) == 60 - uniform
+
+
+@pytest.mark.parametrize(("name", "value"), [("rank", 7), ("x_included", 2), ("cutpoints", np.nan)])
+@pytest.mark.filterwarnings("ignore::bayes_edu.ConvergenceWarning")
+def test_an_edited_draw_is_refused(name, value, tmp_path):
+    fit = build(likelihood="ordinal", prior="sparse").fit(10, 1, **QUIET)
+    fit.raw[name][0, 0] = value
+    fit.save(tmp_path / "fit.nc")
+    with pytest.raises(be.DataError, match="edited or damaged"):
+        be.load(tmp_path / "fit.nc")
