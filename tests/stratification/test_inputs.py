@@ -177,6 +177,7 @@ REFUSALS = {
     },
     "forms no groups": {"students": STUDENTS.assign(teacher=STUDENTS["student"])},
     "repeats the treatment": {"students": STUDENTS.assign(reading=1 - STUDENTS["treated"])},
+    "'school', alone or with others": {"covariates": ["school"], "groups": []},
     "not a randomization block": {"groups": [], "block": "school"},
     "share one 'school'": {"students": STUDENTS.assign(school=STUDENTS["treated"])},
 }
@@ -253,6 +254,11 @@ def test_students_randomized_within_schools():
     assert model.trial.unit is None
     assert counted(model, "Levels shared by school and school") == 4
     assert np.isfinite(quick_fit(model, 20).summary()["sd"]).all()
+
+
+def test_labels_reused_across_schools_are_pointed_out():
+    model = build(STUDENTS.assign(teacher=np.arange(80) % 5))
+    assert counted(model, "Levels of teacher in more than one school") == 5
 
 
 def test_variable_labels_reach_plots_as_text():

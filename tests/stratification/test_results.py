@@ -181,6 +181,15 @@ def test_predictive_check_passes_the_right_model_and_fails_a_wrong_one(fit):
     assert "skewness" in quick_fit(trial_model(skewed, RESPONSES)).ppc(200).verdict
 
 
+def test_predictive_check_tells_when_items_need_discriminations():
+    tables = be.datasets.tutoring_trial(1000, 20, 10, 12_000, 20, 2, discrimination_sd=0.6)
+    misfits = [
+        quick_fit(trial_model(*tables, measurement=measurement)).ppc(200).table["misfit"]
+        for measurement in ("rasch", "2pl")
+    ]
+    assert [misfit["SD of item-rest correlations"] for misfit in misfits] == [True, False]
+
+
 def test_observed_share_agrees_with_two_stage_least_squares():
     students, responses = be.datasets.tutoring_trial(2000, covariates=1, slope=-0.3, random_seed=4)
     students["share"] = students["student"].map(responses.groupby("student")["mastered"].mean())

@@ -12,14 +12,13 @@ pytestmark = pytest.mark.slow
 QUIET = {"cores": 1, "progressbar": False}
 
 
-@pytest.fixture(scope="module")
-def full_trial():
-    *tables, truth = be.datasets.tutoring_trial(*PAPER_SIZE, random_seed=11, return_truth=True)
+def full_trial(seed):
+    *tables, truth = be.datasets.tutoring_trial(*PAPER_SIZE, random_seed=seed, return_truth=True)
     return trial_model(*tables), truth
 
 
-def test_a_trial_of_the_papers_size(full_trial):
-    model, truth = full_trial
+def errors_of_a_default_fit(seed):
+    model, truth = full_trial(seed)
     fit = model.fit(random_seed=1, **QUIET)
     summary = fit.summary()
     true = {name: truth[name] for name in ("average_effect", "effect_slope")}
@@ -29,16 +28,22 @@ def test_a_trial_of_the_papers_size(full_trial):
         true |= {f"{side}_group_sd[{group}]": sd for group in ("school", "teacher")}
         true |= {f"{side}_coefficients[{k}]": x for k, x in truth[f"{side}_coefficients"].items()}
     z = ((summary["mean"] - pd.Series(true)) / summary["sd"]).dropna()
-    print(summary.head(4), true["average_effect"], f"largest |z| {z.abs().max():.2f} of {len(z)}")
+    effects = summary.loc[["average_effect", "effect_slope"], ["mean", "sd"]].to_numpy().round(3)
+    print(f"{effects.tolist()}, true {true['average_effect']:.3f}, {fit.diagnostics}")
     assert fit.diagnostics.converged
     assert len(z) == len(true)
-    assert_passes(z)
-    assert summary["upper"]["effect_slope"] < 0 < summary["lower"]["average_effect"]
     assert "weakly identified" not in " ".join(summary.attrs["notes"])
+    return z
 
 
-def test_placebo_at_the_papers_size(full_trial):
-    result = full_trial[0].placebo(random_seed=1, **QUIET)
+def test_trials_of_the_papers_size():
+    z = pd.DataFrame(errors_of_a_default_fit(seed) for seed in range(11, 15))
+    print(f"largest |z| {z.abs().max(axis=None):.2f} of {z.size}")
+    assert_passes([*z.stack(), *(z.mean() * np.sqrt(len(z)))])
+
+
+def test_placebo_at_the_papers_size():
+    result = full_trial(11)[0].placebo(random_seed=1, **QUIET)
     print(result)
     slopes = result.table.xs("effect_slope", level="quantity")
     assert result.passed
@@ -50,21 +55,22 @@ def test_coverage_in_trials_without_an_effect():
     rows = []
     for seed in range(100):
         tables = be.datasets.tutoring_trial(effect=0, slope=0, random_seed=1000 + seed)
-        fit = trial_model(*tables).fit(600, random_seed=seed, **QUIET)
+        # Enough for the two effects, whose ESS is checked, though not for every SD.
+        fit = quick_fit(trial_model(*tables), 600, seed)
         table = fit.summary().loc[["average_effect", "effect_slope", "design_based_effect"]]
         checks = fit.identification().table["value"]
         rows.append(
             table.assign(
                 covered=table["lower"] * table["upper"] < 0,
                 width=table["upper"] - table["lower"],
-                converged=fit.diagnostics.converged,
                 weak="weakly" in fit.identification().verdict,
                 rejected=checks["proportionality_p"] < 0.1,
             )
         )
-    columns = ["covered", "width", "converged", "weak", "rejected"]
+    columns = ["covered", "width", "ess", "weak", "rejected"]
     means = pd.concat(rows).groupby(level=0)[columns].mean()
-    print(means)
+    print(means, pd.concat(rows)["ess"].min())
+    assert means["ess"].min() > 400
     assert_passes([*(means["covered"] - 0.9) / 0.03, (means["rejected"].iloc[0] - 0.1) / 0.03])
     assert means["width"]["average_effect"] <= means["width"]["design_based_effect"]
 

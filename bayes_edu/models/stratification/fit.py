@@ -14,7 +14,7 @@ from bayes_edu.fit import Fit, estimates
 from bayes_edu.models.stratification import plots
 from bayes_edu.models.stratification.identification import identification
 from bayes_edu.models.stratification.prediction import Predictor, predict
-from bayes_edu.models.stratification.quantities import effect_at, mean_slope, pooled
+from bayes_edu.models.stratification.quantities import effect_at, mean_slope, pooled, trait_grid
 from bayes_edu.models.stratification.share import observed_share
 from bayes_edu.models.stratification.trial import ARMS
 from bayes_edu.output.tables import PROB, intervals, number
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from bayes_edu.models.stratification.model import LatentPrincipalStratification  # noqa: F401
     from bayes_edu.output.figures import Plot
 
-_GRID_POINTS = 41
 _DRAWS_FOR_GRID = 20
 
 
@@ -45,6 +44,8 @@ class StratificationFit(Fit["LatentPrincipalStratification"]):
             number(self.reported[name].mean().item())
             for name in ("average_effect", "standardized_effect")
         )
+        negative = f"{self.probability_negative:.2f}"
+        negative = {"0.00": "under 0.01", "1.00": "over 0.99"}.get(negative, negative)
         findings = [
             f"The average effect on {model.outcome_label} is {average} ({standardized} SDs); the "
             f"design-based estimate is {number(model.design_based()['mean'])}.",
@@ -53,7 +54,7 @@ class StratificationFit(Fit["LatentPrincipalStratification"]):
             if unit
             else "Students are treated as randomized one by one. If classes or schools were "
             "randomized, name them in groups, or every interval will be too narrow.",
-            f"The slope is negative with probability {self.probability_negative:.2f}. It "
+            f"The slope is negative with probability {negative}. It "
             "describes who gains most, and is not an effect of mastery. slope_per_sd and "
             "slope_per_iqr are in SDs of the outcome.",
             self.identification().verdict,
@@ -78,9 +79,9 @@ class StratificationFit(Fit["LatentPrincipalStratification"]):
     def _people(self) -> Mapping[str, pd.DataFrame]:
         return {"Students' traits": self.traits()}
 
-    def _pointwise(self, group: str, draws: xr.Dataset, *args: Any, **kwargs: Any) -> xr.Dataset:
+    def _pointwise(self, group: str, draws: xr.Dataset, size: int, names: list[str]) -> xr.Dataset:
         """Score control outcomes over their own traits, which nothing else informs."""
-        values = super()._pointwise(group, draws, *args, **kwargs)
+        values = super()._pointwise(group, draws, size, names)
         if group == "log_likelihood" and "outcome" in values:
             trial, scores = self.model.trial, values["outcome"].to_numpy()
             marginal = Predictor(self.model, draws, self.settings.seed).control_log_likelihood()
@@ -140,7 +141,7 @@ class StratificationFit(Fit["LatentPrincipalStratification"]):
 
     def _grid(self, trait: Any) -> pd.Index:
         if trait is None:
-            trait = np.linspace(*np.quantile(self._some_traits, [0.025, 0.975]), _GRID_POINTS)
+            trait = trait_grid(self._some_traits)
         values = pd.to_numeric(np.ravel(trait), errors="coerce").astype(float)
         if not (values.size and np.isfinite(values).all()):
             raise DataError("trait must hold one or more finite numbers.")
@@ -159,13 +160,12 @@ class StratificationFit(Fit["LatentPrincipalStratification"]):
     def potential_outcomes(self, trait: Any = None, prob: float = PROB) -> pd.DataFrame:
         """Return each arm's expected outcome along the trait, all else held at its average."""
         trial, draws, grid = self.model.trial, self.raw, self._grid(trait)
-        base = pooled(draws, "intercept")[:, 0]
-        for group, name, weights in (
-            (trial.groups, "outcome_group_effect", trial.level.ravel()),
-            (trial.block, "block_effect", trial.block.index if trial.block else None),
-        ):
-            if group:
-                base = base + pooled(self.joint, name) @ np.bincount(weights) / trial.arm.size
+        members = {"outcome_group_effect": trial.level.ravel()} if trial.groups else {}
+        members |= {"block_effect": trial.block.index} if trial.block else {}
+        base = pooled(draws, "intercept")[:, 0] + sum(
+            pooled(self.joint, name) @ np.bincount(index) / trial.arm.size
+            for name, index in members.items()
+        )
         control = base[:, None] + pooled(draws, "control_slope") * grid.to_numpy()
         lines = control, control + effect_at(draws, grid.to_numpy())
         tables = {arm: intervals(line, prob, grid) for arm, line in zip(ARMS, lines, strict=True)}

@@ -138,7 +138,7 @@ class LatentPrincipalStratification(Model[StratificationFit]):
             "block": trial.block.labels if trial.block else [],
         }
         self.priors = Priors(self._default_priors(), priors)
-        for name in trial.repeating(self.observed["outcome"], trial.tested):
+        for name in trial.repeating(self.observed["outcome"]):
             summary.caution(f"Covariate {name}", 1, "it repeats the outcome, leaving no effect")
 
     def _default_priors(self) -> dict[str, Prior]:

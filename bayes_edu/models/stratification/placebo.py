@@ -14,7 +14,7 @@ from bayes_edu.checks.runner import Replicate, run_replicates
 from bayes_edu.errors import DataError, listing, proportion
 from bayes_edu.inference.settings import resolve_seed
 from bayes_edu.models.stratification.plots import placebo_plot
-from bayes_edu.models.stratification.quantities import effect_at, mean_slope, pooled
+from bayes_edu.models.stratification.quantities import effect_at, mean_slope, pooled, trait_grid
 from bayes_edu.output.tables import intervals, number
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def _refit(
     estimates = np.column_stack([np.ravel(draws["average_effect"]), np.ravel(mean_slope(draws))])
     table = intervals(estimates, prob, ["average_effect", "effect_slope"])
     table.insert(0, "truth", [added.mean(), truth.deriv()(0)])
-    grid = np.linspace(*np.quantile(trait, [0.025, 0.975]), 41)
+    grid = trait_grid(trait)
     curves = effect_at(draws, grid + pooled(draws, "sample_trait_mean"))
     return table, pd.DataFrame(curves, columns=pd.Index(grid, name="trait")), truth(grid)
 

@@ -8,6 +8,7 @@ import xarray as xr
 if TYPE_CHECKING:
     from bayes_edu.models.stratification.model import LatentPrincipalStratification
 
+GRID_POINTS = 41
 _AS_DRAWN = (
     *("effect_intercept", "effect_curvature", "control_slope", "intercept", "outcome_sd"),
     *("outcome_group_sd", "trait_sd", "trait_group_sd", "difficulty_mean", "difficulty_sd"),
@@ -65,6 +66,12 @@ def pooled(draws: xr.Dataset, name: str) -> np.ndarray:
     """Return a variable as (draw, element) over all chains; zeros if the model leaves it out."""
     count = draws.sizes["chain"] * draws.sizes["draw"]
     return draws[name].to_numpy().reshape(count, -1) if name in draws else np.zeros((count, 1))
+
+
+def trait_grid(traits: np.ndarray) -> np.ndarray:
+    """Return evenly spaced values over the middle 95% of these traits."""
+    low, high = np.quantile(traits, [0.025, 0.975])
+    return np.linspace(low, high, GRID_POINTS)
 
 
 def effect_at(draws: xr.Dataset, trait: np.ndarray) -> np.ndarray:

@@ -55,7 +55,7 @@ def _start(
     """Scatter every variable widely about what the raw data suggest."""
     outcome = model.observed["outcome"]
     shapes = {name: [len(model.coords[dim]) for dim in dims] for name, dims in free.items()}
-    start = {name: rng.normal(0, 0.3, shape) for name, shape in shapes.items()}
+    start: dict[str, Any] = {name: rng.normal(0, 0.3, shape) for name, shape in shapes.items()}
     for name in start:
         if name.endswith("_sd"):
             start[name] = np.exp(2 * start[name]) * (0.3 if "group" in name else 1)

@@ -19,7 +19,13 @@ from bayes_edu.inference.sampler import Values
 from bayes_edu.inference.settings import fit_settings
 from bayes_edu.inference.tuned import sample_tuned
 from bayes_edu.models.stratification.plots import share_plot
-from bayes_edu.models.stratification.quantities import effect_at, mean_slope, pooled, reported
+from bayes_edu.models.stratification.quantities import (
+    GRID_POINTS,
+    effect_at,
+    mean_slope,
+    pooled,
+    reported,
+)
 from bayes_edu.output.tables import intervals, number
 
 if TYPE_CHECKING:
@@ -67,7 +73,7 @@ def observed_share(
         "latent trait": rows(fit.reported, list(_COMPARED)),
     }
     table = pd.concat(parts, names=["stratified on", "quantity"])
-    grid = pd.Index(np.linspace(np.nanmin(share), np.nanmax(share), 41), name="share")
+    grid = pd.Index(np.linspace(np.nanmin(share), np.nanmax(share), GRID_POINTS), name="share")
     trait = (grid.to_numpy() - centre) / scale + pooled(draws, "difficulty_mean")
     curves = pd.DataFrame(effect_at(draws, trait), columns=grid)
     naive, latent = (number(part["mean"]["slope_per_sd"]) for part in parts.values())

@@ -7,6 +7,7 @@ from bayes_edu.models.stratification.trial import ARMS, Trial
 
 type Statistics = dict[str, float | pd.Series]
 
+_FEWEST_RESPONSES = 30
 _SHARE_EDGES = (0.25, 0.5, 0.75, 0.9, 1.0)
 _SHARE_BINS = ("under 25%", "25-50%", "50-75%", "75-90%", "90-99%", "all")
 
@@ -35,15 +36,37 @@ def of_outcomes(trial: Trial, outcome: np.ndarray) -> Statistics:
     return statistics
 
 
+def _discrimination_spread(trial: Trial, response: np.ndarray, shares: np.ndarray) -> float:
+    """Return the SD over items of their correlation with the share mastered of the others.
+
+    It is larger than simulated when items differ in discrimination more than the model allows.
+    """
+    worked = trial.worked[trial.student]
+    rest = (shares[trial.student] * worked - response) / np.maximum(worked - 1, 1)
+    counts = np.bincount(trial.item, worked > 1)
+    x, y, xy, yy = (
+        np.bincount(trial.item, (worked > 1) * values) / np.maximum(counts, 1)
+        for values in (response, rest, response * rest, rest**2)
+    )
+    variances = x * (1 - x) * (yy - y**2)
+    usable = (counts >= _FEWEST_RESPONSES) & (variances > 1e-12)
+    if usable.sum() < 2:
+        return np.nan
+    correlations = (xy - x * y)[usable] / np.sqrt(variances[usable])
+    return float(np.sqrt(np.cov(correlations, aweights=counts[usable])))
+
+
 def of_responses(trial: Trial, response: np.ndarray) -> Statistics:
     """Describe the totals of items and of students, and how mastery goes with work done."""
     measured = trial.worked > 0
-    share = trial.student_means(response)[measured]
+    shares = trial.student_means(response)
+    share = shares[measured]
     bins = np.bincount(np.digitize(share, _SHARE_EDGES), minlength=len(_SHARE_BINS))
     return {
         "item totals": pd.Series(np.bincount(trial.item, response), trial.items),
         "students by share mastered": pd.Series(bins, _SHARE_BINS),
         "SD of student totals": (share * trial.worked[measured]).std(),
         "SD of student shares": share.std(),
+        "SD of item-rest correlations": _discrimination_spread(trial, response, shares),
         "correlation of share and items worked": _correlation(share, trial.worked[measured]),
     }

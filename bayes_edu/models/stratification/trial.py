@@ -130,14 +130,24 @@ class Trial:
             if len(first) == len(second) and first.holds_constant(second.index).all():
                 what = f"Levels shared by {first.column} and {second.column}"
                 summary.note(what, len(first), "the prior alone divides their variance")
-        for name in self.repeating(self.arm, np.ones(self.arm.size, bool)):
-            raise DataError(f"The covariate {name!r} repeats the treatment; leave it out.")
+        for coarse, fine in combinations(self.groups, 2):
+            what = f"Levels of {fine.column} in more than one {coarse.column}"
+            why = "each is one group; if labels are only reused, make them unique"
+            summary.note(what, np.sum(~fine.holds_constant(coarse.index)), why)
+        x, arm = self.covariates, self.arm - self.arm.mean()
+        weights = np.linalg.lstsq(x.T @ x, x.T @ arm)[0]
+        if np.var(arm - x @ weights) < 1e-6 * arm.var():
+            column = self.design.sources[np.abs(weights).argmax()]
+            raise DataError(
+                f"The covariate {column!r}, alone or with others, repeats the treatment. Leave it "
+                "out or, if it was the unit of randomization, list it in groups."
+            )
 
-    def repeating(self, values: np.ndarray, rows: np.ndarray) -> list[str]:
-        """Name the covariates that are a linear function of ``values`` among these students."""
-        x, centred = self.covariates[rows], values - values.mean()
-        overlap = np.abs(x.T @ centred) / centred.size
-        same = (overlap > 0.9999 * x.std(axis=0) * centred.std()) & (x.std(axis=0) > 1e-6)
+    def repeating(self, outcome: np.ndarray) -> list[str]:
+        """Name the covariates that are a linear function of the outcome."""
+        x, centred = self.covariates[self.tested], outcome - outcome.mean()
+        overlap, spread = np.abs(x.T @ centred) / centred.size, x.std(axis=0)
+        same = (overlap > 0.9999 * spread * centred.std()) & (spread > 1e-6)
         return [name for name, repeats in zip(self.design.names, same, strict=True) if repeats]
 
     def student_means(self, values: np.ndarray) -> np.ndarray:
