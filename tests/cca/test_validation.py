@@ -41,6 +41,7 @@ def test_a_link_is_found_and_estimated_better_than_classically():
     ours, classical = np.sqrt(np.mean((found[:, 1:] - 0.75) ** 2, axis=0))
     counts = np.bincount(found[:, 0].astype(int))
     print(f"\ndimensions {counts}; RMSE {ours:.4f}, classical {classical:.4f}")
+    print("mean |error|", abs(found[:, 1:] - 0.75).mean(axis=0), "mean", found[:, 1:].mean(axis=0))
     assert np.mean(found[:, 0] > 0) >= 0.95
     assert ours < classical
 

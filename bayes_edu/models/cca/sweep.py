@@ -17,6 +17,9 @@ from bayes_edu.models.cca.matrices import (
 )
 from bayes_edu.models.cca.state import Data, Hyperparameters, State
 
+_FORMS_PER_REPEAT = 100
+_MOST_REPEATS = 50
+
 
 @kernel
 def normal_sweep(
@@ -94,8 +97,10 @@ def update_parameters(
     # x's own precision has a Wishart posterior, whatever the link.
     total = ridged(xx.copy(), priors.ridge)
     assign(state.x_precision, draw_wishart(total, total, state.x_included, degrees + split, rng))
-    update_y_side(state, xx, xy, yy, degrees + items - split, priors, rng)
-    update_x_side(state, xx, xy, priors, rng)
+    # The rank mixes slowest, and its moves cost little beside a pass over many latent answers.
+    for _ in range(min(1 + state.latent.shape[0] // _FORMS_PER_REPEAT, _MOST_REPEATS)):
+        update_y_side(state, xx, xy, yy, degrees + items - split, priors, rng)
+        update_x_side(state, xx, xy, priors, rng)
 
 
 @kernel
