@@ -187,7 +187,7 @@ def test_predictive_check_tells_when_items_need_discriminations():
         quick_fit(trial_model(*tables, measurement=measurement)).ppc(200).table["misfit"]
         for measurement in ("rasch", "2pl")
     ]
-    assert [misfit["SD of item-rest correlations"] for misfit in misfits] == [True, False]
+    assert [misfit.filter(like="item-rest").any() for misfit in misfits] == [True, False]
 
 
 def test_observed_share_agrees_with_two_stage_least_squares():

@@ -7,7 +7,7 @@ from bayes_edu.models.stratification.trial import ARMS, Trial
 
 type Statistics = dict[str, float | pd.Series]
 
-_FEWEST_RESPONSES = 30
+_FEWEST_RESPONSES = 100
 _SHARE_EDGES = (0.25, 0.5, 0.75, 0.9, 1.0)
 _SHARE_BINS = ("under 25%", "25-50%", "50-75%", "75-90%", "90-99%", "all")
 
@@ -36,10 +36,10 @@ def of_outcomes(trial: Trial, outcome: np.ndarray) -> Statistics:
     return statistics
 
 
-def _discrimination_spread(trial: Trial, response: np.ndarray, shares: np.ndarray) -> float:
-    """Return the SD over items of their correlation with the share mastered of the others.
+def _item_rest_correlations(trial: Trial, response: np.ndarray, shares: np.ndarray) -> pd.Series:
+    """Correlate each much-worked item with the share mastered of the others.
 
-    It is larger than simulated when items differ in discrimination more than the model allows.
+    These show items that discriminate more or less than the model allows.
     """
     worked = trial.worked[trial.student]
     rest = (shares[trial.student] * worked - response) / np.maximum(worked - 1, 1)
@@ -50,10 +50,7 @@ def _discrimination_spread(trial: Trial, response: np.ndarray, shares: np.ndarra
     )
     variances = x * (1 - x) * (yy - y**2)
     usable = (counts >= _FEWEST_RESPONSES) & (variances > 1e-12)
-    if usable.sum() < 2:
-        return np.nan
-    correlations = (xy - x * y)[usable] / np.sqrt(variances[usable])
-    return float(np.sqrt(np.cov(correlations, aweights=counts[usable])))
+    return pd.Series((xy - x * y)[usable] / np.sqrt(variances[usable]), trial.items[usable])
 
 
 def of_responses(trial: Trial, response: np.ndarray) -> Statistics:
@@ -67,6 +64,6 @@ def of_responses(trial: Trial, response: np.ndarray) -> Statistics:
         "students by share mastered": pd.Series(bins, _SHARE_BINS),
         "SD of student totals": (share * trial.worked[measured]).std(),
         "SD of student shares": share.std(),
-        "SD of item-rest correlations": _discrimination_spread(trial, response, shares),
+        "item-rest correlations": _item_rest_correlations(trial, response, shares),
         "correlation of share and items worked": _correlation(share, trial.worked[measured]),
     }
