@@ -135,15 +135,16 @@ class Fit[M: "Model"](ABC):
         notes = [f"Intervals hold {prob:.0%} of the posterior.", *self._findings()]
         return Summary.of(self._estimates(prob), [*notes, repr(self.diagnostics)])
 
-    def ppc(self, draws: int = 400) -> CheckResult:
+    def ppc(self, draws: int | None = None) -> CheckResult:
         """Compare statistics of the data with those of data simulated from the fit.
 
         Parameters
         ----------
         draws
-            Replicated data sets. They are made one at a time, and not kept.
+            Replicated data sets: by default 400, falling to 100 for data of millions of values.
+            They are made one at a time, and not kept.
         """
-        return predictive_check(self, whole_number("draws", draws, least=20))
+        return predictive_check(self, draws)
 
     def prior_sensitivity(self) -> CheckResult:
         """Measure how far each result moves when the prior or the likelihood is power-scaled."""

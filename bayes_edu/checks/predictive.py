@@ -9,7 +9,7 @@ import pandas as pd
 from bayes_edu.checks.criterion import z_limit
 from bayes_edu.checks.plots import predictive_plot
 from bayes_edu.checks.result import CheckResult
-from bayes_edu.errors import listing
+from bayes_edu.errors import listing, whole_number
 from bayes_edu.inference import graph as graphs
 from bayes_edu.output.tables import intervals
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from bayes_edu.model import Statistics
 
 _SURPRISE = 0.01  # two-sided, for a statistic or for all the members of a family together
+_USUAL_WORK = 200_000_000  # replicated values in all
 
 
 def _flat(statistics: "Statistics") -> dict[tuple[str, str], float]:
@@ -29,9 +30,13 @@ def _flat(statistics: "Statistics") -> dict[tuple[str, str], float]:
     return flat
 
 
-def predictive_check(fit: "Fit", draws: int) -> CheckResult:
+def predictive_check(fit: "Fit", draws: int | None) -> CheckResult:
     """Set each of the model's statistics against its replicates. See ``Fit.ppc``."""
     model, graph = fit.model, fit.model.to_pymc()
+    if draws is None:
+        cells = sum(values.size for values in model.observed.values())
+        draws = int(np.clip(_USUAL_WORK // cells, 100, 400))
+    draws = whole_number("draws", draws, least=20)
     free = [rv.name for rv in graph.free_RVs]
     replicate = graphs.simulator(graph, list(model.observed), free, fit.settings.seed)
     fixed = _flat(model._statistics(model.observed))
@@ -67,10 +72,10 @@ def predictive_check(fit: "Fit", draws: int) -> CheckResult:
 def _misfits(excess: np.ndarray, p_values: np.ndarray, families: np.ndarray) -> np.ndarray:
     """Flag statistics far out in their replicates, allowing for the size of their family.
 
-    A few hundred replicates cannot resolve a Bonferroni tail, so a family's members must be
+    A few hundred replicates cannot resolve a Bonferroni tail, so a statistic must be
     extreme in SDs as well as in rank.
     """
     extreme = np.minimum(p_values, 1 - p_values) <= _SURPRISE / 2
     sizes = pd.Series(families).map(pd.Series(families).value_counts())
-    limits = np.array([z_limit(size, _SURPRISE) if size > 1 else 0 for size in sizes])
+    limits = np.array([z_limit(size, _SURPRISE) for size in sizes])
     return extreme & (np.abs(np.nanmean(excess, axis=0)) >= limits * np.nanstd(excess, axis=0))

@@ -142,14 +142,14 @@ def test_completion_beats_soft_impute_at_its_best_penalty():
         def error(matrix):
             return np.sqrt(np.mean((matrix.to_numpy() - truth[matrix.index]) ** 2))
 
-        classical = [
-            error(model.soft_impute(penalty, main_effects=False).completed())
-            for penalty in (6, 8, 10, 12, 15)
-        ]
-        return error(replicate.fit(model).completed()), min(classical), np.argmin(classical)
+        found = {"posterior mean": error(replicate.fit(model).completed())}
+        for rank, penalties in ((None, (10, 12, 15)), (3, (0.5, 1.5, 3, 5))):
+            found[f"soft-impute, rank {rank}"] = min(
+                error(model.soft_impute(penalty, rank, main_effects=False).completed())
+                for penalty in penalties
+            )
+        return found
 
-    found = np.array(list(run_replicates(errors, 20, QUIET, "").results.values()))
-    print(
-        found.mean(axis=0), np.sum(found[:, 0] < found[:, 1]), np.bincount(found[:, 2].astype(int))
-    )
-    assert found[:, 0].mean() < found[:, 1].mean()
+    found = pd.DataFrame(run_replicates(errors, 20, QUIET, "").results.values())
+    print(found.mean(), found.idxmin(axis=1).value_counts())
+    assert found.mean().idxmin() == "posterior mean"

@@ -106,6 +106,14 @@ def test_each_student_counts_once_shared_by_the_link_weights(study):
     assert counted(study, "not a mathematics teacher") == SIZE
 
 
+@pytest.mark.filterwarnings("ignore::bayes_edu.DataWarning")
+def test_the_model_counts_a_shared_student_once(study):
+    model, weights = be.ElasticNetLogit(study), tables()["sg"]["TOTWGT"]
+    by_student = pd.Series(model.weights.rows).groupby(model.tables["data"]["IDSTUD"]).sum()
+    assert len(model.matrix) == SIZE + 1
+    np.testing.assert_allclose(by_student, weights / weights.mean(), rtol=1e-6)
+
+
 def test_a_score_at_the_benchmark_reaches_it(study):
     assert study.data.set_index("IDSTUD").loc[2, study.outcomes].tolist() == [1, 1, 0, 0, 0]
 

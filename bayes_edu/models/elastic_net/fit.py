@@ -195,7 +195,7 @@ class ElasticNetFit(Fit["ElasticNetLogit"]):
         note = f" This is for the plausible value {single.model.options['outcome'][0]!r}."
         return replace(result, verdict=result.verdict + note * self._pooled)
 
-    def ppc(self, draws: int = 400, plausible_value: int | str = 0) -> CheckResult:
+    def ppc(self, draws: int | None = None, plausible_value: int | str = 0) -> CheckResult:
         """Compare one plausible value's outcomes with replicates, as ``Fit.ppc`` does."""
         return self._of_one_value("ppc", plausible_value, draws)
 

@@ -275,7 +275,7 @@ class InteractionFactorAnalysis(Model[InteractionFit]):
         return network_check(self, whole_number("tracks", tracks, least=2))
 
     def soft_impute(
-        self, penalty: float | None = None, rank: int = 3, main_effects: bool = True
+        self, penalty: float | None = None, rank: int | None = None, main_effects: bool = True
     ) -> "SoftImpute":
         """Return the classical estimate: matrix completion with a nuclear-norm penalty.
 
@@ -285,7 +285,7 @@ class InteractionFactorAnalysis(Model[InteractionFit]):
             The amount taken off each singular value. By default, about the smallest that leaves
             ``rank`` factors.
         rank
-            The number of factors to aim for when no penalty is given.
+            The most factors to keep: by default three without a penalty, and any number with one.
         main_effects
             Whether to remove the mean, covariates, and student and teacher effects first.
         """

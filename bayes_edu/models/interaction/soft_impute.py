@@ -80,8 +80,9 @@ class Completion:
         penalty: float,
         start: LowRank | None = None,
         tolerance: float = 1e-5,
+        most: int | None = None,
     ) -> LowRank:
-        """Minimize half the squared error plus ``penalty`` times the nuclear norm.
+        """Minimize half the squared error plus ``penalty`` times the nuclear norm, to rank ``most``.
 
         This is proximal gradient descent with momentum. Each step's SVD is one power iteration
         from the last step's, on a sparse matrix plus a low-rank one, so nothing dense is formed.
@@ -106,7 +107,8 @@ class Completion:
             basis = np.linalg.qr(residual @ probe + left @ (right.T @ probe))[0]
             projected = residual.T @ basis + right @ (left.T @ basis)
             new_right, values, turn = np.linalg.svd(projected, full_matrices=False)
-            before, now = now, LowRank(basis @ turn.T, np.maximum(values - penalty, 0), new_right)
+            values = np.maximum(values - penalty, 0) * (np.arange(values.size) < (most or width))
+            before, now = now, LowRank(basis @ turn.T, values, new_right)
             earlier, fitted = fitted, self.fitted(now)
             # Momentum restarts when it has carried the solution uphill.
             streak = 0 if (ahead - fitted) @ (fitted - earlier) > 0 and streak > 20 else streak + 1
@@ -179,7 +181,7 @@ class SoftImpute:
 
 
 def soft_impute(
-    model: "InteractionFactorAnalysis", penalty: float | None, rank: int, main_effects: bool
+    model: "InteractionFactorAnalysis", penalty: float | None, rank: int | None, main_effects: bool
 ) -> SoftImpute:
     """Estimate the factors. See ``InteractionFactorAnalysis.soft_impute``."""
     problem, scores = Completion(model), model.observed["score"]
@@ -187,10 +189,11 @@ def soft_impute(
     effects, level = np.zeros(students + teachers), 0.0
     if main_effects:
         level, (scores, effects) = scores.mean(), problem.main_effects(scores)
+    rank = None if rank is None else whole_number("rank", rank)
     if penalty is None:
-        penalty, solution = problem.solve_for_rank(scores, whole_number("rank", rank))
+        penalty, solution = problem.solve_for_rank(scores, rank or 3)
     elif isinstance(penalty, Real) and penalty > 0:
-        solution = problem.solve(scores, penalty)
+        solution = problem.solve(scores, penalty, most=rank)
     else:
         raise DataError(f"penalty must be a positive number; got {penalty!r}.")
     left, values, right = (part[..., : solution.rank] for part in solution)

@@ -205,13 +205,13 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
         """
         return place(self.model, self.idata["posterior"].to_dataset(), new, prob, borderline)
 
-    def ppc(self, draws: int = 400) -> CheckResult:
+    def ppc(self, draws: int | None = None) -> CheckResult:
         """Check total scores, item rates, item pairs, and whether a group's students are alike.
 
         Parameters
         ----------
         draws
-            Replicated data sets. They are made one at a time, and not kept.
+            Replicated data sets, as in ``Fit.ppc``.
         """
         result = super().ppc(draws)
         return replace(result, verdict=result.verdict + smooth_scale_sentence(result.table))
