@@ -71,7 +71,7 @@ def course_evaluations(
     cross = within[0] @ weights[0].T @ np.diag(rho) @ weights[1] @ within[1]
     correlation = np.block([[within[0], cross], [cross.T, within[1]]])
     rng = np.random.default_rng(random_seed)
-    answers = rng.standard_normal((whole_number("forms", forms), len(names)))
+    answers: np.ndarray = rng.standard_normal((whole_number("forms", forms), len(names)))
     answers = answers @ np.linalg.cholesky(correlation).T
     if cutpoints is not None:
         answers = np.searchsorted(np.sort(cutpoints), answers) + 1

@@ -7,9 +7,9 @@ SAMPLE = ("chain", "draw")
 _NEGLIGIBLE = 1e-12  # of the largest eigenvalue: what rounding leaves of an absent dimension
 
 
-def pooled(draws: xr.DataArray) -> np.ndarray:
+def pooled(draws: xr.DataArray | xr.DataTree) -> np.ndarray:
     """Return the draws of all chains along one first axis."""
-    values = draws.to_numpy()
+    values = np.asarray(draws)
     return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
 
 

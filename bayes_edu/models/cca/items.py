@@ -154,5 +154,5 @@ class Items:
     ) -> np.ndarray:
         """Return the answers that values on the normal scale stand for."""
         if cutpoints is not None:
-            latent = sum(latent > cutpoint for cutpoint in cutpoints[part].T)
+            latent = (latent > cutpoints[part].T[:, None]).sum(axis=0)
         return self.origin[part] + self.unit[part] * latent

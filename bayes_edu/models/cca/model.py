@@ -247,7 +247,7 @@ class ProbabilisticCCA(Model[CCAFit]):
     def _with_outcomes(self, outcomes: Values) -> Self:
         other = super()._with_outcomes(outcomes)
         # Simulated answers are folded already, and normal ones keep to no scale.
-        unbounded = {} if self.ordinal else {"fold": [], "scale": None}
+        unbounded: dict = {} if self.ordinal else {"fold": [], "scale": None}
         other.options = self.options | {"drop_uniform": False} | unbounded
         return other
 

@@ -19,6 +19,7 @@ from bayes_edu.models.cca.state import Data, Hyperparameters, State
 
 _FORMS_PER_REPEAT = 100
 _MOST_REPEATS = 50
+_MANY_FORMS = 2000
 
 
 @kernel
@@ -97,8 +98,10 @@ def update_parameters(
     # x's own precision has a Wishart posterior, whatever the link.
     total = ridged(xx.copy(), priors.ridge)
     assign(state.x_precision, draw_wishart(total, total, state.x_included, degrees + split, rng))
-    # The rank mixes slowest, and its moves cost little beside a pass over many latent answers.
-    for _ in range(min(1 + state.latent.shape[0] // _FORMS_PER_REPEAT, _MOST_REPEATS)):
+    # With many forms the rank mixes slowest, and its moves cost little beside a pass over latent
+    # answers.
+    repeats = (3 if data.forms > _MANY_FORMS else 1) + state.latent.shape[0] // _FORMS_PER_REPEAT
+    for _ in range(min(repeats, _MOST_REPEATS)):
         update_y_side(state, xx, xy, yy, degrees + items - split, priors, rng)
         update_x_side(state, xx, xy, priors, rng)
 
