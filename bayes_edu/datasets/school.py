@@ -8,9 +8,9 @@ import pandas as pd
 
 
 def school_scores(
-    students: int = 400,
+    students: int = 300,
     teachers: int = 40,
-    observed: float = 0.25,
+    observed: float = 0.5,
     factor_sds: Sequence[float] = (1.0, 0.7, 0.5),
     noise_sd: float = 1.0,
     random_seed: int = 0,

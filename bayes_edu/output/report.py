@@ -26,9 +26,9 @@ def _image(plot: Plot) -> str:
     return "data:image/png;base64," + b64encode(image.getvalue()).decode()
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, column: Any = None) -> str:
     if isinstance(value, float):
-        return "" if value != value else number(value)
+        return "" if value != value else number(value, column)
     if isinstance(value, tuple):
         return ", ".join(map(str, value))
     return {True: "yes", False: "no"}[value] if isinstance(value, bool) else str(value)

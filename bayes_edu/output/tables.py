@@ -1,6 +1,7 @@
 """Tables of estimates, and their text and HTML."""
 
 from collections.abc import Iterable
+from functools import partial
 from html import escape
 from textwrap import fill
 from typing import Any
@@ -13,9 +14,17 @@ from bayes_edu.errors import proportion
 PROB = 0.9
 
 
-def number(value: float) -> str:
+def number(value: float, column: Any = None) -> str:
     """Write a number to about the precision that a paper would."""
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    if column == "r_hat":
+        return f"{value:.3f}"
+    return f"{value:,.0f}" if abs(value) >= 1000 or column == "ess" else f"{value:.4g}"
+
+
+_FORMATS: dict[str, Any] = {
+    "float_format": number,
+    "formatters": {column: partial(number, column=column) for column in ("ess", "r_hat")},
+}
 
 
 def html_text(text: str) -> str:
@@ -26,7 +35,7 @@ def html_text(text: str) -> str:
 def html_table(table: pd.DataFrame, max_rows: int | None = 60) -> str:
     """Return a table with every label escaped."""
     classes = "tex2jax_ignore mathjax_ignore"
-    return table.to_html(float_format=number, border=0, max_rows=max_rows, classes=classes)
+    return table.to_html(border=0, max_rows=max_rows, classes=classes, **_FORMATS)
 
 
 def intervals(draws: np.ndarray, prob: float = PROB, index: Any = None) -> pd.DataFrame:
@@ -54,7 +63,7 @@ class Summary(pd.DataFrame):
         return summary
 
     def __repr__(self) -> str:
-        table = self.to_string(float_format=number, max_rows=60, max_colwidth=50)
+        table = self.to_string(max_rows=60, max_colwidth=50, **_FORMATS)
         return "\n".join([table, *(fill(note, 100) for note in self.attrs.get("notes", []))])
 
     def _repr_html_(self) -> str:

@@ -30,7 +30,7 @@ def heatmaps(students: np.ndarray, teachers: np.ndarray, label: str) -> Plot:
         for k in range(min(students.shape[1], _MOST_FACTORS))
     }
     table = pd.concat(grids, names=["factor", "student bin"]).rename_axis(columns="teacher bin")
-    plot, panels = new_plot(table, len(grids), size=(3.3, 3.2))
+    plot, panels = new_plot(table, len(grids), 2 if len(grids) == 4 else 3, size=(3.3, 3.2))
     reach = np.abs(table.to_numpy()).max() or 1
     for axes, (factor, grid) in zip(panels, grids.items(), strict=True):
         image = axes.imshow(grid, DIVERGING, vmin=-reach, vmax=reach, origin="lower", aspect="auto")
