@@ -49,7 +49,7 @@ def geweke(model, replicates=400, rounds=5, sweeps=3, seed=0, alter=lambda sampl
     draws = sampler.dataset({name: np.stack([row[name] for row in rows])[None] for name in rows[0]})
     first_few = {dim: slice(4) for dim in draws.dims if dim != "draw"}
     reported = model._reported(draws.drop_vars(sampler.person_level))
-    names, values = flatten(draws[free].assign(reported).isel(first_few))
+    names, values = flatten(draws[free].assign(reported).isel(first_few, missing_dims="ignore"))
     table = pd.concat([pd.DataFrame(values[:, 0].T, columns=names), pd.DataFrame(logs)], axis=1)
     assert table.notna().all(axis=None)
     ranks = table.round(9).rank(pct=True) - 0.5
