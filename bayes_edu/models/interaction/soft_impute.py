@@ -82,7 +82,7 @@ class Completion:
         tolerance: float = 1e-5,
         most: int | None = None,
     ) -> LowRank:
-        """Minimize half the squared error plus ``penalty`` times the nuclear norm, to rank ``most``.
+        """Minimize half the squared error plus ``penalty`` times the nuclear norm, up to a rank.
 
         This is proximal gradient descent with momentum. Each step's SVD is one power iteration
         from the last step's, on a sparse matrix plus a low-rank one, so nothing dense is formed.
