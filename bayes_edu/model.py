@@ -60,11 +60,22 @@ class Model[F: "Fit"](ABC):
 
     priors: Priors
     data_summary: DataSummary
-    tables: dict[str, pd.DataFrame]
     options: dict[str, Any]
     observed: Values
     observed_dims: Dims
     coords: dict[str, Any]
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The cleaned columns in use, by the constructor's name for each table."""
+        return self._tables
+
+    @tables.setter
+    def tables(self, tables: dict[str, pd.DataFrame]) -> None:
+        # Values that were accepted once must not be refused in a fold, or in a saved fit.
+        for table in tables.values():
+            table.attrs["checked"] = table.columns.tolist()
+        self._tables = tables
 
     # What a model supplies, besides the attributes above.
 

@@ -151,19 +151,21 @@ class Table:
         self.refuse(column, values.abs() > _LARGEST_NUMBER, "finite numbers")
         if not missing:
             self.refuse(column, values.isna(), "a number in every row")
-        self._notice_missing_codes(column, values.dropna().to_numpy())
+        if column not in self.frame.attrs.get("checked", ()):
+            self._refuse_missing_codes(column, values.to_numpy())
         return values
 
-    def _notice_missing_codes(self, column: Any, values: np.ndarray) -> None:
+    def _refuse_missing_codes(self, column: Any, values: np.ndarray) -> None:
+        """Refuse a value such as -99 that lies far from the rest, or is the only one below 0."""
         coded = np.isin(values, _MISSING_CODES)
-        rest = values[~coded]
+        rest = values[~coded & ~np.isnan(values)]
         if coded.any() and rest.size >= 20 and (span := np.ptp(rest)) > 0:
-            far = coded & ((values < rest.min() - 2 * span) | (values > rest.max() + 2 * span))
-            self.summary.caution(
-                f"Values of {column} far from the rest",
-                far.sum(),
-                f"{listing(np.unique(values[far]))} may be a code for a missing value, "
-                "and was used as a number; if so, replace it with NaN",
+            low = rest.min() - 2 * span if rest.min() < 0 else 0
+            self.refuse(
+                column,
+                coded & ((values < low) | (values > rest.max() + 2 * span)),
+                "real values, and this looks like a code for a missing one. Replace it with NaN "
+                f"or, if it is real, set attrs['checked'] = [{column!r}] on the DataFrame",
             )
 
     def binary(self, column: Any, positive: Any = None, missing: bool = False) -> pd.Series:

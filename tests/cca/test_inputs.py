@@ -95,6 +95,7 @@ def test_yes_and_no_are_numbers():
     [
         ("absent", {}),
         (np.inf, {}),
+        (9, {}),
         (9, {"scale": (1, 5)}),
         *((value, {"likelihood": "ordinal"}) for value in (2.5, 9, 99, -9)),
         (9, {"fold": X[0]}),
@@ -105,9 +106,8 @@ def test_a_bad_answer_is_named_with_its_column_and_row(value, options):
         build(with_value(value), **options)
 
 
-def test_a_likely_missing_code_is_pointed_out_under_the_normal_likelihood():
-    with pytest.warns(be.DataWarning, match="9"):
-        build(with_value(9))
+def test_a_nine_is_an_answer_on_a_scale_that_reaches_it():
+    assert build(with_value(9), scale=(1, 9))._rebuilt().tables["data"][X[0]].max() == 9
 
 
 @pytest.mark.parametrize(

@@ -124,5 +124,11 @@ def test_data_summary_counts_what_happened():
 def test_suspicious_columns_are_named():
     with pytest.warns(be.DataWarning, match="Covariate grade"):
         build(SCORES.assign(grade=2 * SCORES["score"]))
-    with pytest.warns(be.DataWarning, match="-99.0 may be a code for a missing value"):
-        build(with_value("score", 0, -99))
+
+
+def test_a_code_for_missing_is_refused_unless_it_is_real():
+    scores = with_value("score", 0, -99)
+    with pytest.raises(be.DataError, match=r"-99 in row 0.*code for a missing one"):
+        build(scores)
+    scores.attrs["checked"] = ["score"]
+    assert build(scores)._rebuilt().observed["score"].min() == -99

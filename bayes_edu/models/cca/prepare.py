@@ -145,7 +145,7 @@ def _scales(table: Table, raw: pd.DataFrame, options: Mapping[str, Any], known: 
         elif rest and (ordinal or folded):
             refuse_unscaled(table, raw[rest], "an ordinal likelihood" if ordinal else "folding")
         elif rest:
-            _notice_stray_answers(table.summary, raw[rest])
+            _refuse_stray_answers(table, raw[rest])
     for name, (low, high) in scales.items():
         if ordinal and (low % 1 or high % 1 or high - low >= MAX_CATEGORIES):
             raise DataError(
@@ -155,15 +155,14 @@ def _scales(table: Table, raw: pd.DataFrame, options: Mapping[str, Any], known: 
     return scales
 
 
-def _notice_stray_answers(summary: DataSummary, answers: pd.DataFrame) -> None:
-    """Point out one-digit codes for a missing answer, such as a 9 among ratings of 1 to 5."""
+def _refuse_stray_answers(table: Table, answers: pd.DataFrame) -> None:
+    """Refuse one-digit codes for a missing answer, such as a 9 among ratings of 1 to 5."""
     values = answers.to_numpy()
     stray = values == 9
     if stray.any() and np.isin(values[~stray & ~np.isnan(values)], range(6)).all():
-        why = "9 may be a code for a missing answer, and was used as a number; if so, make it NaN"
-        summary.caution(
-            f"Values of {listing(answers.columns[stray.any(axis=0)])}", stray.sum(), why
-        )
+        expected = "ratings, with NaN for a missing one; if 9 is a real answer, give the scale="
+        for name, rows in zip(answers.columns, stray.T, strict=True):
+            table.refuse(name, rows, expected)
 
 
 def _varying_items(

@@ -160,8 +160,9 @@ class ElasticNetLogit(Model[ElasticNetFit]):
         self.observed = {"outcome": frame[options["outcome"][0]].to_numpy()}
         self.observed_dims = {"outcome": ("observation",)}
         self.layout = lay_out(self)
-        self.tables = {"data": frame.copy(deep=False)}
-        self.tables["data"].attrs = attrs
+        stored = frame.copy(deep=False)
+        stored.attrs = attrs
+        self.tables = {"data": stored}
 
     def _default_priors(self) -> dict[str, Prior]:
         options, mixing = self.options, self.options["mixing"]
