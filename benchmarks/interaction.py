@@ -42,8 +42,10 @@ def plain_pymc(scores, seed):
             mean = pm.Normal("mean", y.mean(), 2.5 * y.std())
             sds = pm.HalfNormal("sds", y.std(), shape=3)
             scale = pm.LogNormal("scale", np.log(y.std() / 5), 0.7, shape=RANK)
-            a, b = (pm.Normal(name, shape=x.max() + 1) for name, x in (("a", i), ("b", j)))
-            u, v = (pm.Normal(name, shape=(x.max() + 1, RANK)) for name, x in (("u", i), ("v", j)))
+            a, b = (pm.Normal(name, shape=int(x.max()) + 1) for name, x in (("a", i), ("b", j)))
+            u, v = (
+                pm.Normal(name, shape=(int(x.max()) + 1, RANK)) for name, x in (("u", i), ("v", j))
+            )
             product = (u[i] * (v * scale)[j]).sum(axis=1)
             pm.Normal("y", mean + sds[0] * a[i] + sds[1] * b[j] + product, sds[2], observed=y)
             return pm.sample(chains=4, cores=2, random_seed=seed, progressbar=False)
