@@ -4,15 +4,23 @@ import hashlib
 import inspect
 import os
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, cast
 
 import numba
 import platformdirs
+from numba.extending import overload
 
-# Reordering lets sums vectorize; NaN and infinity keep their meaning.
-_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+from bayes_edu.kernels.linking import Linker
+
+_OPTIONS: dict[str, Any] = {
+    # Reordering lets sums vectorize; NaN and infinity keep their meaning.
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "pipeline_class": Linker,
+}
 
 
 @cache
@@ -25,7 +33,7 @@ def _cache_folder(source_folder: Path) -> str:
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
     for path in sorted({*Path(__file__).parent.glob("*.py"), *source_folder.glob("*.py")}):
         source = path.read_bytes()
-        if b"@kernel" in source:
+        if b"@kernel" in source or path.parent == Path(__file__).parent:
             digest.update(source)
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("bayes_edu")
     return str(Path(root, digest.hexdigest()[:16]))
@@ -39,7 +47,14 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
     previous = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
     try:
-        options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
-        return cast(F, numba.njit(no_cfunc_wrapper=True, **options)(function))
+        compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     finally:
         numba.config.CACHE_DIR = previous
+
+    @wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        return compiled(*arguments, **keywords)
+
+    # Other kernels get a version without the code that unpacks Python objects.
+    overload(call, jit_options=_OPTIONS, strict=False)(lambda *_: function)
+    return cast(F, call)

@@ -1,5 +1,6 @@
 """The elastic-net prior as a PyMC distribution."""
 
+import inspect
 from typing import Any
 
 import numba
@@ -90,7 +91,7 @@ class ElasticNet(pm.Continuous):
         )
 
 
-_sd = coefficient_sd.py_func  # type: ignore[attr-defined]
+_sd = inspect.unwrap(coefficient_sd)
 
 
 class NonCentred(Transform):
