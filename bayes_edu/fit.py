@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_edu.checks.loo import psis_loo
 from bayes_edu.checks.predictive import predictive_check
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.checks.sensitivity import prior_sensitivity
@@ -16,7 +17,9 @@ from bayes_edu.checks.simulation import observed_data, prior_predictive
 from bayes_edu.errors import DataError, listing, one_of, whole_number
 from bayes_edu.inference import graph as graphs
 from bayes_edu.inference.chains import require_memory
-from bayes_edu.inference.diagnostics import Diagnostics, flatten, mixing_table
+from bayes_edu.inference.diagnostics import Diagnostics, mixing_table
+from bayes_edu.inference.draws import flatten, pooled, spaced
+from bayes_edu.inference.quiet import one_blas_thread
 from bayes_edu.inference.sampler import Run, Settings
 from bayes_edu.output.tables import PROB, Summary, html_text, intervals
 
@@ -28,8 +31,7 @@ if TYPE_CHECKING:
 def estimates(draws: xr.Dataset, prob: float = PROB) -> pd.DataFrame:
     """Return ``mean``, ``sd``, ``lower``, ``upper``, ``ess`` and ``r_hat`` for each scalar."""
     names, values = flatten(draws)
-    pooled = values.reshape(len(names), draws.sizes["chain"] * draws.sizes["draw"])
-    return intervals(pooled.T, prob, names).join(mixing_table(draws))
+    return intervals(pooled(values.transpose(1, 2, 0)), prob, names).join(mixing_table(draws))
 
 
 class Fit[M: "Model"](ABC):
@@ -177,7 +179,7 @@ class Fit[M: "Model"](ABC):
 
     def _group(self, group: str, names: list[str], draws: int | None = None) -> xr.Dataset:
         most = self._affordable_draws(names) if draws is None else whole_number("draws", draws)
-        kept = graphs.spaced(self.raw, most)
+        kept = spaced(self.raw, most)
         size = kept.sizes["chain"] * kept.sizes["draw"]
         size *= sum(self.model.observed[name].size for name in names)
         require_memory(8.0 * size, f"The {group} group", "Ask for fewer draws.")
@@ -187,34 +189,28 @@ class Fit[M: "Model"](ABC):
         """Compute the named variables' replicates or log-likelihoods at these raw draws."""
         graph = self.model.to_pymc()
         if group == "log_likelihood":
-            function = graphs.log_density(graph, names, size)
+            function = self.model._log_density(graph, names, size)
         else:
             free = [rv.name for rv in graph.free_RVs]
             function = graphs.simulator(graph, names, free, self.settings.seed)
-        return graphs.over_draws(graph, function, draws)
+        with one_blas_thread():
+            return graphs.over_draws(graph, function, draws)
 
     def loo(self, var_name: str | None = None) -> Any:
-        """Estimate out-of-sample fit by ArviZ's PSIS-LOO, which warns where it is unreliable.
+        """Estimate out-of-sample fit by PSIS-LOO, as ``az.loo`` does; warn where it is unreliable.
 
         Parameters
         ----------
         var_name
             The observed variable to score, for a model that has several.
         """
-        import arviz as az
-
         names = list(self.model.observed)
         if var_name is None and len(names) > 1:
             raise DataError(f"Name the likelihood to score: one of {listing(names)}.")
         name = one_of("likelihood", var_name or names[0], names)
         efficiency = np.nan_to_num(self.diagnostics.table["ess"].mean() / self.diagnostics.draws)
-        scored = {
-            "posterior": self.reported,
-            "log_likelihood": self._group("log_likelihood", [name]),
-        }
-        return az.loo(
-            xr.DataTree.from_dict(scored), var_name=name, reff=float(np.clip(efficiency, 0.05, 1))
-        )
+        values = self._group("log_likelihood", [name])[name]
+        return psis_loo(values, float(np.clip(efficiency, 0.05, 1)), self.settings.usable_cores)
 
     def save(self, path: str | PathLike[str], include_data: bool = True) -> None:
         """Write the fit to one netCDF file, which ``load`` opens.

@@ -3,7 +3,7 @@
 import copy
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import pandas as pd
@@ -17,6 +17,7 @@ from bayes_edu.checks.result import CheckResult
 from bayes_edu.checks.simulation import Simulation, prior_predictive, simulate
 from bayes_edu.data.summary import DataSummary
 from bayes_edu.errors import ConvergenceWarning, unknown, warn
+from bayes_edu.inference.graph import log_density
 from bayes_edu.inference.nuts import sample_nuts
 from bayes_edu.inference.quiet import announce_compiling, one_blas_thread
 from bayes_edu.inference.sampler import Dims, Run, Sampler, Settings, Values
@@ -105,6 +106,12 @@ class Model[F: "Fit"](ABC):
     def _discrepancies(self, outcomes: Values, draw: Values) -> Statistics:
         """Return the check statistics that also depend on a draw, such as those of residuals."""
         return {}
+
+    def _log_density(
+        self, graph: pm.Model, names: list[str], work: float
+    ) -> Callable[[Values], Values]:
+        """Return the function from a draw to these variables' elementwise log densities."""
+        return log_density(graph, names, work)
 
     def _scaled_priors(self, graph: pm.Model) -> list[str]:
         """Name the free variables whose priors ``prior_sensitivity`` scales."""

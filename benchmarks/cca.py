@@ -9,7 +9,8 @@ import xarray as xr
 
 import bayes_edu as be
 from bayes_edu.datasets.evaluations import SKEWED
-from bayes_edu.models.cca.canonical import SAMPLE, item_correlations, matrix_pairs
+from bayes_edu.inference.draws import SAMPLE
+from bayes_edu.models.cca.canonical import item_correlations, matrix_pairs
 from benchmarks.harness import Workload, time_fit, time_peer
 
 

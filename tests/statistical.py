@@ -6,7 +6,7 @@ import pandas as pd
 
 from bayes_edu.checks.criterion import outliers
 from bayes_edu.inference import graph as graphs
-from bayes_edu.inference.diagnostics import flatten
+from bayes_edu.inference.draws import flatten
 
 
 def assert_passes(z):

@@ -17,8 +17,8 @@ import pytest
 import xarray as xr
 
 import bayes_edu as be
-from bayes_edu.inference import graph as graphs
 from bayes_edu.inference.chains import Chains
+from bayes_edu.inference.draws import spaced
 from tests.cases import NAMES, case
 from tests.statistical import assert_passes
 
@@ -83,7 +83,7 @@ def test_a_free_variables_name_keeps_its_values(fit):
 
 
 def test_pymcs_own_predictive_draws_agree_with_predict(name, fit):
-    draws = xr.DataTree.from_dict({"posterior": graphs.spaced(fit.raw, 1000)})
+    draws = xr.DataTree.from_dict({"posterior": spaced(fit.raw, 1000)})
     predictive = pm.sample_posterior_predictive(
         draws, fit.model.to_pymc(), random_seed=2, progressbar=False
     )

@@ -13,8 +13,7 @@ from bayes_edu.checks.plots import rank_plot
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.checks.runner import Replicate, run_replicates
 from bayes_edu.errors import listing, whole_number
-from bayes_edu.inference import graph as graphs
-from bayes_edu.inference.diagnostics import flatten
+from bayes_edu.inference.draws import flatten, points, spaced
 
 if TYPE_CHECKING:
     from bayes_edu.model import Model
@@ -33,7 +32,7 @@ def _fractional_rank(truth: float, draws: np.ndarray, rng: np.random.Generator) 
 def _ranks(model: "Model", replicate: Replicate) -> pd.Series:
     simulation = model.simulate(None, replicate.rng)
     fit = replicate.fit(simulation.model)
-    thinned = graphs.spaced(fit.reported, _THINNED_DRAWS)
+    thinned = spaced(fit.reported, _THINNED_DRAWS)
     true_names, true_values = flatten(simulation.reported.expand_dims(["chain", "draw"]))
     truth = dict(zip(true_names, true_values.ravel(), strict=True))
     ranks = {}
@@ -44,11 +43,10 @@ def _ranks(model: "Model", replicate: Replicate) -> pd.Series:
     # Ranks of parameters alone would pass a sampler that ignores the data.
     graph, observed = simulation.model.to_pymc(), simulation.model.observed
     work = _THINNED_DRAWS * sum(values.size for values in observed.values())
-    density = graphs.log_density(graph, list(observed), work)
+    density = simulation.model._log_density(graph, list(observed), work)
     true_point = {str(name): values.to_numpy() for name, values in simulation.truth.items()}
     at_truth, *at_draws = (
-        density(point)
-        for point in [true_point, *graphs.points(graphs.spaced(fit.raw, _THINNED_DRAWS))]
+        density(point) for point in [true_point, *points(spaced(fit.raw, _THINNED_DRAWS))]
     )
     for name in observed:
         totals = np.array([terms[name].sum() for terms in at_draws])

@@ -1,7 +1,8 @@
 """Posterior predictive checks."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,9 @@ from bayes_edu.checks.plots import predictive_plot
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.errors import listing, whole_number
 from bayes_edu.inference import graph as graphs
+from bayes_edu.inference.draws import points, spaced
+from bayes_edu.inference.quiet import one_blas_thread
+from bayes_edu.inference.sampler import Values
 from bayes_edu.output.tables import intervals
 
 if TYPE_CHECKING:
@@ -21,32 +25,41 @@ _SURPRISE = 0.01  # two-sided, for a statistic or for all the members of a famil
 _USUAL_WORK = 200_000_000  # replicated values in all
 
 
-def _flat(statistics: "Statistics") -> dict[tuple[str, str], float]:
-    """Key each number by its family and member; a lone statistic has no member."""
-    flat = {}
-    for family, value in statistics.items():
-        members = value.items() if isinstance(value, pd.Series) else [("", value)]
-        flat.update({(family, str(member)): float(x) for member, x in members})
-    return flat
+def _tabulate(rows: Sequence["Statistics"]) -> pd.DataFrame:
+    """Give each number a column, under its family and member; a lone statistic has no member."""
+    families = {}
+    for family, first in rows[0].items():
+        values: list[Any] = [row[family] for row in rows]
+        if not isinstance(first, pd.Series):
+            table = pd.DataFrame({"": values})
+        elif all(value.index.equals(first.index) for value in values):
+            table = pd.DataFrame(np.array([x.to_numpy() for x in values]), columns=first.index)
+        else:
+            table = pd.DataFrame(values).reset_index(drop=True)
+        families[family] = table.rename(columns=str)
+    return pd.concat(families, axis=1).astype(float)
 
 
 def predictive_check(fit: "Fit", draws: int | None) -> CheckResult:
     """Set each of the model's statistics against its replicates. See ``Fit.ppc``."""
     model, graph = fit.model, fit.model.to_pymc()
+    cells = sum(values.size for values in model.observed.values())
     if draws is None:
-        cells = sum(values.size for values in model.observed.values())
         draws = int(np.clip(_USUAL_WORK // cells, 100, 400))
     draws = whole_number("draws", draws, least=20)
     free = [rv.name for rv in graph.free_RVs]
     replicate = graphs.simulator(graph, list(model.observed), free, fit.settings.seed)
-    fixed = _flat(model._statistics(model.observed))
-    real_rows, fake_rows = [], []
-    for draw in graphs.points(graphs.spaced(fit.raw, draws)):
-        fake = replicate(draw)
-        real_rows.append(fixed | _flat(model._discrepancies(model.observed, draw)))
-        fake_rows.append(_flat({**model._statistics(fake), **model._discrepancies(fake, draw)}))
-    real = pd.DataFrame(real_rows).dropna(axis=1, how="all")
-    replicated = pd.DataFrame(fake_rows).reindex(columns=real.columns).dropna(axis=1, how="all")
+
+    def describe(draw: Values, fake: Values) -> tuple["Statistics", "Statistics"]:
+        real = model._discrepancies(model.observed, draw)
+        return {**fixed, **real}, {**model._statistics(fake), **model._discrepancies(fake, draw)}
+
+    with one_blas_thread():
+        fixed = model._statistics(model.observed)
+        rows = [describe(draw, replicate(draw)) for draw in points(spaced(fit.raw, draws))]
+    real, replicated = (_tabulate(side) for side in zip(*rows, strict=True))
+    real = real.dropna(axis=1, how="all")
+    replicated = replicated.reindex(columns=real.columns).dropna(axis=1, how="all")
     excess = replicated - real[replicated.columns]
     families = np.array([family for family, _ in replicated.columns])
     names = [f"{family}[{member}]" if member else family for family, member in replicated.columns]
@@ -76,6 +89,6 @@ def _misfits(excess: np.ndarray, p_values: np.ndarray, families: np.ndarray) -> 
     extreme in SDs as well as in rank.
     """
     extreme = np.minimum(p_values, 1 - p_values) <= _SURPRISE / 2
-    sizes = pd.Series(families).map(pd.Series(families).value_counts())
-    limits = np.array([z_limit(size, _SURPRISE) for size in sizes])
+    _, family, sizes = np.unique(families, return_inverse=True, return_counts=True)
+    limits = np.array([z_limit(size, _SURPRISE) for size in sizes])[family]
     return extreme & (np.abs(np.nanmean(excess, axis=0)) >= limits * np.nanstd(excess, axis=0))

@@ -12,7 +12,7 @@ from bayes_edu.checks.plots import recovery_plot
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.checks.runner import Replicate, run_replicates
 from bayes_edu.errors import listing, proportion, whole_number
-from bayes_edu.inference.diagnostics import flatten
+from bayes_edu.inference.draws import flatten
 from bayes_edu.output.tables import intervals
 
 if TYPE_CHECKING:

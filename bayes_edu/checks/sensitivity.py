@@ -11,7 +11,8 @@ from bayes_edu.checks.plots import sensitivity_plot
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.errors import listing
 from bayes_edu.inference import graph as graphs
-from bayes_edu.inference.diagnostics import flatten
+from bayes_edu.inference.draws import flatten, spaced
+from bayes_edu.inference.quiet import one_blas_thread
 from bayes_edu.inference.sampler import Values
 
 if TYPE_CHECKING:
@@ -26,17 +27,18 @@ def prior_sensitivity(fit: "Fit") -> CheckResult:
     import arviz as az
 
     model, graph = fit.model, fit.model.to_pymc()
-    draws = graphs.spaced(fit.raw, _MOST_DRAWS)
+    draws = spaced(fit.raw, _MOST_DRAWS)
     # Scaling a population distribution would change the model, not a prior belief.
     parts = {"prior": model._scaled_priors(graph), "likelihood": list(model.observed)}
     work = _MOST_DRAWS * sum(values.size for values in model.observed.values())
-    density = graphs.log_density(graph, parts["prior"] + parts["likelihood"], work)
+    density = model._log_density(graph, parts["prior"] + parts["likelihood"], work)
 
     def totals(point: Values) -> dict[str, np.ndarray]:
         terms = density(point)
         return {part: np.asarray(sum(terms[n].sum() for n in parts[part])) for part in parts}
 
-    logs = graphs.over_draws(graph, totals, draws)
+    with one_blas_thread():
+        logs = graphs.over_draws(graph, totals, draws)
     reported = fit.reported.drop_vars(model.monitors, errors="ignore")
     names, values = flatten(reported.sel(draw=draws.draw))
     varies = np.ptp(values, axis=(1, 2)) > 0

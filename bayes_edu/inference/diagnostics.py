@@ -2,36 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import product
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayes_edu.errors import listing
+from bayes_edu.inference.draws import flatten
 from bayes_edu.inference.mixing import ess_and_rhat
 from bayes_edu.output.tables import html_text
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
-
-
-def element_names(variable: xr.DataArray) -> Iterator[str]:
-    """Name each scalar in a variable as ArviZ does: ``name[label, label]``."""
-    labels = [variable[dim].to_numpy() for dim in variable.dims if dim not in ("chain", "draw")]
-    for combination in product(*labels):
-        suffix = f"[{', '.join(map(str, combination))}]" if combination else ""
-        yield f"{variable.name}{suffix}"
-
-
-def flatten(draws: xr.Dataset) -> tuple[list[str], np.ndarray]:
-    """Return the name of each scalar and its draws, as (scalar, chain, draw)."""
-    shape = (draws.sizes["chain"], draws.sizes["draw"])
-    variables = [v.transpose(..., "chain", "draw") for v in draws.data_vars.values() if v.size]
-    names = [name for variable in variables for name in element_names(variable)]
-    blocks = [variable.to_numpy().reshape(-1, *shape) for variable in variables]
-    values = np.concatenate(blocks or [np.empty((0, *shape))], dtype=float)
-    return names, np.ascontiguousarray(values)
 
 
 @dataclass(frozen=True)

@@ -1,34 +1,27 @@
 """Simulation and log densities, compiled from a model's PyMC graph."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 import xarray as xr
+from pymc.distributions.shape_utils import rv_size_is_none
 from pymc.pytensorf import collect_default_updates, compile, extract_obs_data, reseed_rngs
 from pytensor.compile.mode import Mode
+from pytensor.graph import FunctionGraph, node_rewriter
 from pytensor.graph.replace import clone_replace
+from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+from pytensor.tensor.random.basic import BernoulliRV
 
+from bayes_edu.inference.draws import points
 from bayes_edu.inference.sampler import Values
 
 # Below this many values in all, NumPy finishes before Numba would have compiled.
 _WORTH_COMPILING = 20_000_000
-
-
-def points(draws: xr.Dataset) -> Iterator[dict[str, np.ndarray]]:
-    """Yield each draw as a dict of arrays, chain by chain."""
-    arrays = {str(name): draws[name].transpose("chain", "draw", ...).to_numpy() for name in draws}
-    for index in np.ndindex(draws.sizes["chain"], draws.sizes["draw"]):
-        yield {name: np.asarray(array[index]) for name, array in arrays.items()}
-
-
-def spaced(draws: xr.Dataset, most: int | None) -> xr.Dataset:
-    """Keep at most about ``most`` draws in all, evenly spaced within each chain."""
-    each = draws.sizes["draw"] if most is None else max(1, most // draws.sizes["chain"])
-    return draws.isel(draw=slice(None, None, -(-draws.sizes["draw"] // each)))
 
 
 def _caller(function: Any, inputs: list[Any], names: list[str]) -> Callable[[Values], Values]:
@@ -40,12 +33,24 @@ def _caller(function: Any, inputs: list[Any], names: list[str]) -> Callable[[Val
     return call
 
 
+@node_rewriter([BernoulliRV])
+def _uniform_below(_: Any, node: Any) -> list[Any]:
+    """Draw a Bernoulli variable as a uniform below its chance; SciPy takes five times as long."""
+    rng, size, chance = node.inputs
+    size = chance.shape if rv_size_is_none(size) else size
+    after, uniform = pt.random.uniform(size=size, rng=rng).owner.outputs
+    return [after, pt.lt(uniform, chance).astype(node.outputs[1].dtype)]
+
+
 def simulator(
     graph: pm.Model, names: Sequence[str], given: Iterable[str], seed: int
 ) -> Callable[[Values], Values]:
     """Compile a function that draws the named variables, given values of others."""
     values = {graph[name]: graph[name].type(name=name) for name in given}
     inputs, outputs = list(values.values()), clone_replace([graph[name] for name in names], values)
+    whole = FunctionGraph(outputs=outputs, clone=False)
+    in2out(_uniform_below).rewrite(whole)
+    outputs = whole.outputs
     updates = collect_default_updates(outputs, inputs=inputs)
     reseed_rngs(list(updates), seed)
     function = pytensor.function(

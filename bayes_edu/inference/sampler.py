@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import joblib
 import numpy as np
 import xarray as xr
 
@@ -109,6 +110,11 @@ class Settings:
     progressbar: bool
     memory_budget: float
     max_sweeps: int | None
+
+    @property
+    def usable_cores(self) -> int:
+        """The cores for later work on a fit, which may have been saved on a larger machine."""
+        return min(self.cores, joblib.cpu_count())
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from scipy import stats
 from sklearn.cross_decomposition import CCA
 
 import bayes_edu as be
-from bayes_edu.models.cca.canonical import matrix_pairs, pooled, structure
+from bayes_edu.inference.draws import pooled
+from bayes_edu.models.cca.canonical import matrix_pairs, structure
 from bayes_edu.models.cca.classical import sparse_weights, wilks_tests
 from bayes_edu.models.cca.example import example
 

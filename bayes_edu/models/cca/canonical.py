@@ -3,14 +3,9 @@
 import numpy as np
 import xarray as xr
 
-SAMPLE = ("chain", "draw")
+from bayes_edu.inference.draws import pooled
+
 _NEGLIGIBLE = 1e-12  # of the largest eigenvalue: what rounding leaves of an absent dimension
-
-
-def pooled(draws: xr.DataArray | xr.DataTree) -> np.ndarray:
-    """Return the draws of all chains along one first axis."""
-    values = np.asarray(draws)
-    return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
 
 
 def item_sds(covariance: np.ndarray) -> np.ndarray:

@@ -10,8 +10,9 @@ import pandas as pd
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.errors import DataError, one_of, proportion, whole_number
 from bayes_edu.fit import Fit, estimates
+from bayes_edu.inference.draws import pooled
 from bayes_edu.models.cca import prediction
-from bayes_edu.models.cca.canonical import congruence, pooled
+from bayes_edu.models.cca.canonical import congruence
 from bayes_edu.models.cca.classical import ClassicalEstimates, classical_estimates
 from bayes_edu.models.cca.items import one_answer_throughout
 from bayes_edu.models.cca.selection import Selection, select

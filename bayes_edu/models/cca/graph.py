@@ -8,14 +8,13 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy.special import softmax
 
+from bayes_edu.models.cca.boxes import POINTS, TINY, sobol_points
 from bayes_edu.models.cca.sampler import hyperparameters
 
 if TYPE_CHECKING:
     from bayes_edu.models.cca.model import ProbabilisticCCA
 
-_POINTS = 64  # of the rule that integrates over an ordinal form's latent answers
 _FAR = 1e3  # stands in for an infinite cutpoint, whose gradient would be NaN
-_TINY = 1e-15
 
 
 def build_graph(model: "ProbabilisticCCA") -> pm.Model:
@@ -123,21 +122,16 @@ def _normal_logp(model: "ProbabilisticCCA", answers: Any, means: Any, covariance
 def _ordinal_logp(
     model: "ProbabilisticCCA", answers: Any, means: Any, covariance: Any, cutpoints: Any
 ) -> Any:
-    """Return the log probability of each form's box, by Genz's (1992) sequential conditioning.
-
-    The integral is taken on fixed Sobol points, so it is smooth in the parameters.
-    """
-    from scipy.stats import qmc
-
+    """Return the log probability of each form's box, by Genz's (1992) sequential conditioning."""
     count = len(model.items)
-    points = qmc.Sobol(count, scramble=False).random(_POINTS).T + 0.5 / _POINTS
+    points = sobol_points(count)
     category = pt.where(model.missing, 0, answers - model.items.origin).astype("int64")
     ends = np.full((count, 1), _FAR)
     bounds, item = pt.concatenate([-ends, _shared(cutpoints), 2 * ends], axis=1), np.arange(count)
     low = pt.where(model.missing, -_FAR, bounds[item, category]) - means
     high = pt.where(model.missing, _FAR, bounds[item, category + 1]) - means
     factor = pt.linalg.cholesky(_shared(covariance))
-    centres, total = pt.zeros((count, len(model.missing), _POINTS)), 0
+    centres, total = pt.zeros((count, len(model.missing), POINTS)), 0
     for j in range(count):
         below, above = ((bound[:, j, None] - centres[0]) / factor[j, j] for bound in (low, high))
         # Work in the lower tail, where small probabilities keep their digits.
@@ -146,6 +140,6 @@ def _ordinal_logp(
         width = pt.erfc(pt.where(flipped, below, -above) / np.sqrt(2)) / 2 - start
         total += pt.log(pt.maximum(width, 1e-300))
         place = start + width * pt.where(flipped, 1 - points[j], points[j])
-        noise = pt.erfcinv(2 * pt.clip(place, _TINY, 1 - _TINY)) * np.sqrt(2)
+        noise = pt.erfcinv(2 * pt.clip(place, TINY, 1 - TINY)) * np.sqrt(2)
         centres = centres[1:] + factor[j + 1 :, j, None, None] * pt.where(flipped, noise, -noise)
-    return pt.logsumexp(total, axis=1) - np.log(_POINTS)
+    return pt.logsumexp(total, axis=1) - np.log(POINTS)

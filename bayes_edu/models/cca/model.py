@@ -1,6 +1,7 @@
 """Probabilistic canonical correlation analysis of two sets of items."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,14 +12,16 @@ import xarray as xr
 from bayes_edu.data.summary import DataSummary
 from bayes_edu.data.table import column_list, distinct_roles
 from bayes_edu.errors import DataError, listing, one_of, proportion, unknown, whole_number
+from bayes_edu.inference.draws import SAMPLE, pooled
 from bayes_edu.inference.sampler import Run, Sampler, Values
 from bayes_edu.model import Model, Statistics
-from bayes_edu.models.cca.canonical import SAMPLE, aligned_pairs, item_sds, link_pairs, pooled
+from bayes_edu.models.cca.boxes import form_densities
+from bayes_edu.models.cca.canonical import aligned_pairs, item_sds, link_pairs
 from bayes_edu.models.cca.fit import CCAFit
 from bayes_edu.models.cca.graph import build_graph
 from bayes_edu.models.cca.prepare import prepare
 from bayes_edu.models.cca.sampler import build_sampler, category_bounds, hyperparameters
-from bayes_edu.models.cca.statistics import answer_statistics
+from bayes_edu.models.cca.statistics import AnswerStatistics
 from bayes_edu.models.cca.validation import HeldOutCorrelation
 from bayes_edu.priors import Prior, Priors
 
@@ -231,8 +234,21 @@ class ProbabilisticCCA(Model[CCAFit]):
         """Return the pooled draws of each item's sorted cutpoints, between -inf and inf."""
         return category_bounds(pooled(draws["cutpoints"]), self.items.categories)
 
+    @cached_property
+    def _describe_answers(self) -> AnswerStatistics:
+        return AnswerStatistics(self.items)
+
     def _statistics(self, outcomes: Values) -> Statistics:
-        return answer_statistics(self.items, outcomes["answers"])
+        return self._describe_answers(outcomes["answers"])
+
+    def _log_density(
+        self, graph: pm.Model, names: list[str], work: float
+    ) -> Callable[[Values], Values]:
+        if not self.ordinal or "answers" not in names:
+            return super()._log_density(graph, names, work)
+        priors = super()._log_density(graph, [name for name in names if name != "answers"], 0)
+        answers = form_densities(self)
+        return lambda draw: {**priors(draw), "answers": answers(draw)}
 
     def _scaled_priors(self, graph: pm.Model) -> list[str]:
         return [*super()._scaled_priors(graph), "x_precision", "y_precision"]

@@ -4,12 +4,11 @@ import numpy as np
 
 from bayes_edu.kernels.compile import kernel
 from bayes_edu.kernels.linalg import dot
+from bayes_edu.kernels.slicing import open_window, shrink
 from bayes_edu.models.cca.link import accepts, refresh_precision, row_log_prior
 from bayes_edu.models.cca.matrices import add, assign, inverse, product
 from bayes_edu.models.cca.state import Data, Hyperparameters, State
 from bayes_edu.models.cca.sweep import update_parameters
-
-_MOST_SHRINKS = 60
 
 
 @kernel
@@ -202,8 +201,7 @@ def _slide(
 ) -> None:
     """Slice-sample one step for cutpoint ``c`` of those items from first to last that have it."""
     linear = quadratic = 0.0
-    low = -2 * prior_sd * rng.random()
-    high = low + 2 * prior_sd
+    low, high = -np.inf, np.inf
     for j in range(first, last):
         if bounds[j, c] < np.inf:
             linear += gradient[j, c] + bounds[j, c] / prior_sd**2
@@ -213,8 +211,9 @@ def _slide(
             low = max(low, bounds[j, c - 1] - bounds[j, c])
             high = min(high, bounds[j, c + 1] - bounds[j, c])
     level = -rng.standard_exponential()
-    for _ in range(_MOST_SHRINKS):
-        step = low + (high - low) * rng.random()
+    window = open_window(0.0, 2 * prior_sd, low, high, rng)
+    while window.trial != 0:
+        step = window.trial
         gain = -step * (linear + step * quadratic / 2)
         for j in range(first, last):
             if bounds[j, c] < np.inf:
@@ -228,7 +227,7 @@ def _slide(
                         for d in range(bounds.shape[1]):
                             gradient[k, d] += step * curvature[j, c, k, d]
             return
-        low, high = (step, high) if step < 0 else (low, step)
+        window = shrink(window, rng)
 
 
 @kernel

@@ -9,8 +9,8 @@ from scipy.special import ndtri
 
 from bayes_edu.data.table import Table
 from bayes_edu.errors import DataError, one_of
-from bayes_edu.inference.graph import spaced
-from bayes_edu.models.cca.canonical import item_sds, pooled
+from bayes_edu.inference.draws import pooled, spaced
+from bayes_edu.models.cca.canonical import item_sds
 from bayes_edu.models.cca.ordinal import draw_latent
 from bayes_edu.models.cca.sweep import fill_gaps
 from bayes_edu.output.tables import intervals

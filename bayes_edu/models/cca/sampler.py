@@ -14,6 +14,7 @@ from bayes_edu.models.cca.sweep import normal_sweep
 if TYPE_CHECKING:
     from bayes_edu.models.cca.model import ProbabilisticCCA
 
+_FEW_LATENT_FORMS = 1000
 _DERIVED = {
     "covariance": ("item", "other_item"),
     "x_link": ("dimension", "x_item"),
@@ -150,6 +151,7 @@ def build_sampler(model: "ProbabilisticCCA") -> Sampler:
         derived=_DERIVED,
         coords={dim: labels for dim, labels in model.coords.items() if dim != "form"},
         warmup=400,
-        sweeps=3,
+        # With many latent answers a sweep costs far more than storing its draw.
+        sweeps=3 if len(data.answers) <= _FEW_LATENT_FORMS else 1,
         max_sweeps=48 if model.ordinal else 192,
     )

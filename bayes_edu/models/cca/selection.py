@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayes_edu.inference.graph import spaced
-from bayes_edu.models.cca.canonical import matrix_pairs, pooled, signs, structure
+from bayes_edu.inference.draws import pooled, spaced
+from bayes_edu.models.cca.canonical import matrix_pairs, signs, structure
 from bayes_edu.output.tables import Summary, intervals
 
 if TYPE_CHECKING:

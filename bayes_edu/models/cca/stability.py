@@ -10,7 +10,8 @@ import pandas as pd
 
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.errors import DataError, listing
-from bayes_edu.models.cca.canonical import congruence, pooled
+from bayes_edu.inference.draws import pooled
+from bayes_edu.models.cca.canonical import congruence
 from bayes_edu.output.tables import intervals
 
 if TYPE_CHECKING:

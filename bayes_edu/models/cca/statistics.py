@@ -3,40 +3,84 @@
 import numpy as np
 import pandas as pd
 
-from bayes_edu.models.cca.items import MAX_CATEGORIES, Items, one_answer_throughout
+from bayes_edu.kernels.compile import kernel
+from bayes_edu.models.cca.items import MAX_CATEGORIES, Items
 
 
-def answer_statistics(items: Items, answers: np.ndarray) -> dict[str, float | pd.Series]:
-    """Return the correlations, the shape of the answers, and the share of uniform forms.
+@kernel
+def _centre(answers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the centred answers, with 0 in the gaps, and each item's count and sum of cubes."""
+    forms, items = answers.shape
+    centred = np.empty((forms, items))
+    counts, totals, cubes = np.zeros(items), np.zeros(items), np.zeros(items)
+    for form in range(forms):
+        for j in range(items):
+            known = not np.isnan(answers[form, j])
+            counts[j] += known
+            totals[j] += answers[form, j] if known else 0.0
+    for j in range(items):
+        totals[j] /= counts[j]
+    for form in range(forms):
+        for j in range(items):
+            value = 0.0 if np.isnan(answers[form, j]) else answers[form, j] - totals[j]
+            centred[form, j] = value
+            cubes[j] += value * value * value
+    return centred, counts, cubes
+
+
+@kernel
+def _tally(
+    answers: np.ndarray, low: np.ndarray, top: np.ndarray, folded: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """Round to the scale; count each item's categories, and the forms of one answer throughout."""
+    tally, uniform = np.zeros((low.size, MAX_CATEGORIES)), 0
+    for form in range(answers.shape[0]):
+        least, most, answered = np.inf, -np.inf, 0
+        for j in range(low.size):
+            if not np.isnan(answers[form, j]):
+                rounded = min(max(np.rint(answers[form, j]), low[j]), top[j])
+                tally[j, int(rounded - low[j])] += 1
+                if not folded[j]:
+                    least, most, answered = min(least, rounded), max(most, rounded), answered + 1
+        uniform += (least == most) & (answered > 1)
+    return tally, uniform
+
+
+class AnswerStatistics:
+    """The correlations, the shape of the answers, and the share of uniform forms.
 
     For items on a rating scale, normal replicates are rounded to it before answers are counted.
     """
-    missing = np.isnan(answers)
-    counts = len(answers) - missing.sum(axis=0)
-    centred = np.where(missing, 0.0, answers)
-    centred -= centred.sum(axis=0) / counts
-    centred[missing] = 0
-    products = centred.T @ centred
-    squares = np.maximum(products.diagonal(), 1e-300)
-    first, second = np.triu_indices(len(items), 1)
-    correlations = pd.Series(
-        products[first, second] / np.sqrt(squares[first]) / np.sqrt(squares[second]),
-        [f"{items.names[i]} & {items.names[j]}" for i, j in zip(first, second, strict=True)],
-    )
-    statistics: dict[str, float | pd.Series] = {
-        "correlation within x": correlations[second < items.split],
-        "correlation within y": correlations[first >= items.split],
-        "correlation between sets": correlations[(first < items.split) & (second >= items.split)],
-    }
-    if not (items.top - items.low < MAX_CATEGORIES).all():
-        centred /= np.sqrt(squares / counts)
-        cubes = np.einsum("ij,ij,ij->j", centred, centred, centred)
-        return statistics | {"skewness": pd.Series(cubes / counts, items.names)}
-    rounded = np.clip(np.round(answers, out=centred), items.low, items.top, out=centred)
-    shares = {}
-    for j, name in enumerate(items.names):
-        categories = (rounded[~missing[:, j], j] - items.low[j]).astype(int)
-        for c, count in enumerate(np.bincount(categories, minlength=items.categories[j])):
-            shares[f"{name} = {items.low[j] + c:g}"] = count / counts[j]
-    uniform = one_answer_throughout(rounded[:, ~items.folded]).mean()
-    return statistics | {"answer frequency": pd.Series(shares), "share of uniform forms": uniform}
+
+    def __init__(self, items: Items) -> None:
+        self.items, names, split = items, items.names, items.split
+        first, second = np.triu_indices(len(items), 1)
+        families = {
+            "correlation within x": second < split,
+            "correlation within y": first >= split,
+            "correlation between sets": (first < split) & (second >= split),
+        }
+        labels = pd.Index([f"{names[i]} & {names[j]}" for i, j in zip(first, second, strict=True)])
+        self.pairs = {name: (first[x], second[x], labels[x]) for name, x in families.items()}
+        self.rated = (items.top - items.low < MAX_CATEGORIES).all()
+        self.possible = self.rated & (np.arange(MAX_CATEGORIES) < items.categories[:, None])
+        answers = [f"{names[j]} = {items.low[j] + c:g}" for j, c in np.argwhere(self.possible)]
+        self.labels = pd.Index(answers if self.rated else names)
+
+    def __call__(self, answers: np.ndarray) -> dict[str, float | pd.Series]:
+        """Describe one real or replicated set of forms."""
+        answers, items = np.ascontiguousarray(answers, float), self.items
+        centred, counts, cubes = _centre(answers)
+        products = centred.T @ centred
+        roots = np.sqrt(np.maximum(products.diagonal(), 1e-200))
+        statistics: dict[str, float | pd.Series] = {
+            name: pd.Series(products[i, j] / roots[i] / roots[j], labels)
+            for name, (i, j, labels) in self.pairs.items()
+        }
+        if not self.rated:
+            return statistics | {"skewness": pd.Series(cubes * counts**0.5 / roots**3, self.labels)}
+        tally, uniform = _tally(answers, np.array(items.low), items.top, items.folded)
+        return statistics | {
+            "answer frequency": pd.Series((tally / counts[:, None])[self.possible], self.labels),
+            "share of uniform forms": uniform / len(answers),
+        }

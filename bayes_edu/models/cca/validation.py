@@ -12,7 +12,7 @@ from bayes_edu.checks.cross_validation import assign_folds
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.checks.runner import Replicate
 from bayes_edu.errors import DataError
-from bayes_edu.models.cca.canonical import pooled
+from bayes_edu.inference.draws import pooled
 from bayes_edu.models.cca.classical import unit_variates
 from bayes_edu.models.cca.prediction import expected_residuals
 from bayes_edu.output.tables import PROB

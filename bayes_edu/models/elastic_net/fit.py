@@ -13,8 +13,7 @@ from bayes_edu.data.labels import locate
 from bayes_edu.data.table import Table
 from bayes_edu.errors import DataError, listing, one_of, whole_number
 from bayes_edu.fit import Fit
-from bayes_edu.inference import graph as graphs
-from bayes_edu.inference.diagnostics import flatten
+from bayes_edu.inference.draws import flatten, pooled, spaced
 from bayes_edu.models.elastic_net import performance, pooling
 from bayes_edu.models.elastic_net.cleaning import as_table
 from bayes_edu.models.elastic_net.effects import marginal_effects
@@ -42,7 +41,7 @@ class ElasticNetFit(Fit["ElasticNetLogit"]):
         return pooling.VALUE in self.raw.coords
 
     def _predictor(self, most: int = 4000) -> Predictor:
-        return Predictor.of(self.model, graphs.spaced(self.raw, most))
+        return Predictor.of(self.model, spaced(self.raw, most))
 
     def coefficients(self, scale: str = "standardized", prob: float = PROB) -> pd.DataFrame:
         """Return each term's coefficient beside its question, with the chance that it is positive.
@@ -56,7 +55,7 @@ class ElasticNetFit(Fit["ElasticNetLogit"]):
         prob
             The probability in each interval.
         """
-        slopes = np.concatenate(self.model._slopes(self.raw))
+        slopes = pooled(self.model._slopes(self.raw))
         draws = slopes
         if one_of("scale", scale, _SCALES) == "marginal_effect":
             draws = marginal_effects(self.model, self._predictor(1000))
@@ -95,7 +94,7 @@ class ElasticNetFit(Fit["ElasticNetLogit"]):
         """Return each group's intercept, in log odds about the overall one."""
         if not len(self.model.groups):
             raise DataError("This model has no groups; name their column with group=.")
-        draws = np.concatenate(self.idata["posterior"]["group_effects"].to_numpy())
+        draws = pooled(self.idata["posterior"]["group_effects"])
         return intervals(draws, prob, pd.Index(self.model.groups, name=self.model.options["group"]))
 
     def _locate(self, table: Table, quietly: bool) -> np.ndarray:

@@ -8,7 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from bayes_edu.inference.chains import require_memory
-from bayes_edu.inference.diagnostics import Diagnostics, flatten
+from bayes_edu.inference.diagnostics import Diagnostics
+from bayes_edu.inference.draws import flatten
 from bayes_edu.inference.sampler import Run, Settings
 
 if TYPE_CHECKING:

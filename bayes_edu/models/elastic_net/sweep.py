@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from bayes_edu.kernels.compile import kernel
+from bayes_edu.kernels.slicing import open_window, shrink
 from bayes_edu.models.elastic_net.density import (
     coefficient_sd,
     evaluate,
@@ -27,7 +28,7 @@ from bayes_edu.models.elastic_net.records import (
 )
 
 _TARGET_ACCEPTANCE = 0.8
-_SLICE_WIDTH = 3.0  # on the log scale; a slice only shrinks from here (Neal 2003)
+_SLICE_WIDTH = 3.0  # on the log scale
 # The ways to move the penalty: alone, with the coefficients, or with the mixing at a fixed SD.
 _ALONE, _WITH_COEFFICIENTS, _WITH_MIXING = range(3)
 
@@ -83,30 +84,15 @@ def _update_penalty(
         return total
 
     level = log_density(0.0) - rng.standard_exponential()
-    low, high, shift = _first_try(rng)
-    while shift and not log_density(shift) > level:
-        low, high, shift = _next_try(low, high, shift, rng)
-    scales[PENALTY], scales[MIXING], stretch = _moved(path, shift, scales)
+    window = open_window(0.0, _SLICE_WIDTH, -np.inf, np.inf, rng)
+    while not log_density(window.trial) > level and window.trial:
+        window = shrink(window, rng)
+    scales[PENALTY], scales[MIXING], stretch = _moved(path, window.trial, scales)
     if stretch != 1:
         for j in range(slopes.size):
             slopes[j] *= stretch
         for i in range(part.size):
             log_odds[i] += (stretch - 1) * part[i]
-
-
-@kernel
-def _first_try(rng: np.random.Generator) -> tuple[float, float, float]:
-    low = -_SLICE_WIDTH * rng.random()
-    return low, low + _SLICE_WIDTH, low + _SLICE_WIDTH * rng.random()
-
-
-@kernel
-def _next_try(
-    low: float, high: float, refused: float, rng: np.random.Generator
-) -> tuple[float, float, float]:
-    """Shrink a slice towards 0 and draw from it; stay at 0 once nothing is left."""
-    low, high = (refused, high) if refused < 0 else (low, refused)
-    return low, high, low + (high - low) * rng.random() if high - low > 1e-12 else 0.0
 
 
 @kernel
@@ -151,9 +137,9 @@ def _update_group_sd(
         return total + log_likelihood(log_odds, part, group_sd, outcomes.values, layout.weights)
 
     level = move_and_log_density(0.0) - rng.standard_exponential()
-    low, high, shift = _first_try(rng)
-    while not move_and_log_density(shift) > level and shift:
-        low, high, shift = _next_try(low, high, shift, rng)
+    window = open_window(0.0, _SLICE_WIDTH, -np.inf, np.inf, rng)
+    while not move_and_log_density(window.trial) > level and window.trial:
+        window = shrink(window, rng)
 
 
 @kernel

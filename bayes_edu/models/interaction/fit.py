@@ -10,8 +10,8 @@ import xarray as xr
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.errors import DataError, one_of
 from bayes_edu.fit import Fit, estimates
-from bayes_edu.inference import graph as graphs
 from bayes_edu.inference.diagnostics import MIN_ESS, mixing_table
+from bayes_edu.inference.draws import pooled, spaced
 from bayes_edu.models.interaction import assignment, association, plots, prediction, studies
 from bayes_edu.models.interaction.identify import varimax
 from bayes_edu.output.figures import Plot, forest
@@ -65,7 +65,7 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
     def _factor_draws(self, role: str) -> np.ndarray:
         if "student_factors" not in self.joint:
             raise DataError("A fit of rank 0 has no factors.")
-        return np.concatenate(self.joint[f"{role}_factors"].to_numpy())
+        return pooled(self.joint[f"{role}_factors"])
 
     def factors(
         self, side: str = "teacher", rotation: str | None = None, prob: float = PROB
@@ -104,7 +104,7 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
 
     def _describe(self, role: str, prob: float) -> pd.DataFrame:
         people = self.model.students if role == "student" else self.model.teachers
-        effects = np.concatenate(self.joint[f"{role}_effect"].to_numpy())
+        effects = pooled(self.joint[f"{role}_effect"])
         table = intervals(effects, prob, pd.Index(people.labels, name=role))
         table.insert(0, "scores", people.counts)
         population = np.mean(table["mean"] ** 2 + table["sd"] ** 2)
@@ -115,8 +115,8 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
 
     def _factor_information(self, role: str) -> np.ndarray:
         """Return 1 - posterior / population variance of the factors, weighted by importance."""
-        some = graphs.spaced(self.joint[["student_factors", "teacher_factors"]], 400)
-        draws = np.concatenate(some[f"{role}_factors"].to_numpy())
+        some = spaced(self.joint[["student_factors", "teacher_factors"]], 400)
+        draws = pooled(some[f"{role}_factors"])
         other = some["teacher_factors" if role == "student" else "student_factors"].to_numpy()
         importance = np.mean(other**2, axis=(0, 1, 2), dtype=float)
         population = np.mean(draws**2 @ importance)

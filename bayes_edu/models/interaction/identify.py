@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
+from bayes_edu.inference.draws import SAMPLE
 from bayes_edu.models.interaction.people import People
 
 if TYPE_CHECKING:
     from bayes_edu.models.interaction.model import InteractionFactorAnalysis
 
-_SAMPLE = ("chain", "draw")
 _REFERENCE_DRAWS = 100
 
 
@@ -53,10 +53,10 @@ def population_quantities(model: "InteractionFactorAnalysis", draws: xr.Dataset)
         interaction = through(scales, student_cov * teacher_cov)
         mean = mean + np.vecdot(scales * student_mean, teacher_mean)
     result = draws[["noise_sd"]].assign(
-        grand_mean=(_SAMPLE, mean),
-        student_sd=(_SAMPLE, np.sqrt(student)),
-        teacher_sd=(_SAMPLE, np.sqrt(teacher)),
-        interaction_sd=(_SAMPLE, np.sqrt(interaction)),
+        grand_mean=(SAMPLE, mean),
+        student_sd=(SAMPLE, np.sqrt(student)),
+        teacher_sd=(SAMPLE, np.sqrt(teacher)),
+        interaction_sd=(SAMPLE, np.sqrt(interaction)),
     )
     if model.design.names:
         result["coefficients"] = draws["standardized_coefficients"] / model.design.scale
@@ -76,13 +76,13 @@ def aligned_people(model: "InteractionFactorAnalysis", joint: xr.Dataset) -> xr.
     raws = [joint[f"{role}_raw"].to_numpy() for role in ("student", "teacher")]
     factors = [raw[:, :, 1 : used + 1] for raw in raws]
     centres = [values.mean(axis=-1) for values in factors]
-    result = xr.Dataset(coords={dim: joint[dim] for dim in (*_SAMPLE, "student", "teacher")})
+    result = xr.Dataset(coords={dim: joint[dim] for dim in (*SAMPLE, "student", "teacher")})
     for side, role in enumerate(("student", "teacher")):
         own_scale = joint[f"{role}_scale"].to_numpy()[..., None]
         weights = np.concatenate([own_scale, scales * centres[1 - side]], axis=-1, dtype=np.float32)
         effects = (weights[..., None, :] @ raws[side][:, :, : used + 1])[..., 0, :]
         effects -= effects.mean(axis=-1, keepdims=True)
-        result[f"{role}_effect"] = ((*_SAMPLE, role), effects)
+        result[f"{role}_effect"] = ((*SAMPLE, role), effects)
     if not used:
         return result
 
@@ -96,9 +96,9 @@ def aligned_people(model: "InteractionFactorAnalysis", joint: xr.Dataset) -> xr.
     for side, people in enumerate((model.students, model.teachers)):
         role, to_aligned = people.role, rotation @ maps[side]
         aligned = _apply(to_aligned, factors[side], centres[side])
-        result[f"{role}_factors"] = ((*_SAMPLE, role, "factor"), aligned.mT)
+        result[f"{role}_factors"] = ((*SAMPLE, role, "factor"), aligned.mT)
         if people.design.names:
-            dims = (*_SAMPLE, f"{role}_variable", "factor")
+            dims = (*SAMPLE, f"{role}_variable", "factor")
             result[f"{role}_association"] = (dims, _association(people, joint, to_aligned))
             result.coords[f"{role}_variable"] = people.design.names
     return result.assign_coords(factor=np.arange(1, kept + 1))

@@ -9,8 +9,8 @@ from scipy.special import ndtri
 
 from bayes_edu.data.labels import locate
 from bayes_edu.data.table import Table
-from bayes_edu.inference import graph as graphs
 from bayes_edu.inference.chains import require_memory
+from bayes_edu.inference.draws import pooled, spaced
 from bayes_edu.kernels.compile import kernel
 from bayes_edu.models.interaction.identify import factor_scales
 from bayes_edu.models.interaction.people import People
@@ -45,15 +45,11 @@ def add_pair_terms(
                 means[n] += scale * students[term, student[n]] * teachers[term, teacher[n]]
 
 
-def _pooled(values: np.ndarray) -> np.ndarray:
-    return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
-
-
 def _strangers(fit: "InteractionFit", people: People, rng: np.random.Generator) -> np.ndarray:
     """Draw a new person's terms from the population, once for each posterior draw."""
     terms = rng.normal(size=(fit.raw["noise_sd"].size, fit.model.slots + 1))
     if fit.model.slots:
-        weights = _pooled(fit.raw[f"{people.role}_weights"].to_numpy())
+        weights = pooled(fit.raw[f"{people.role}_weights"])
         variables = people.variables[rng.integers(len(people), size=len(terms))]
         terms[:, 1:] += weights[..., 0] + np.matvec(weights[..., 1:], variables)
     return terms.astype(np.float32)
@@ -68,9 +64,9 @@ def pair_draws(
     """
     raw, rng = fit.raw, np.random.default_rng(fit.settings.seed)
     own_scales = [raw[f"{role}_scale"].to_numpy()[..., None] for role in _ROLES]
-    scales = _pooled(np.concatenate([*own_scales, factor_scales(raw)], axis=-1))
+    scales = pooled(np.concatenate([*own_scales, factor_scales(raw)], axis=-1))
     sides = [
-        (_pooled(raw[f"{p.role}_raw"].to_numpy()), _strangers(fit, p, rng), (index < 0).any())
+        (pooled(raw[f"{p.role}_raw"]), _strangers(fit, p, rng), (index < 0).any())
         for p, index in ((fit.model.students, student), (fit.model.teachers, teacher))
     ]
     step = max(1, _CHUNK_VALUES // len(scales))
@@ -101,7 +97,7 @@ def predict(fit: "InteractionFit", new: pd.DataFrame, prob: float, noise: bool) 
     parts = []
     for chunk, draws in pair_draws(fit, student, teacher):
         if model.design.names:
-            draws += _pooled(fit.raw["standardized_coefficients"].to_numpy()) @ covariates[chunk].T
+            draws += pooled(fit.raw["standardized_coefficients"]) @ covariates[chunk].T
         draws += (errors - errors.mean())[:, None]
         parts.append(intervals(draws, prob))
     result = pd.concat(parts).set_axis(new.index)
@@ -110,7 +106,7 @@ def predict(fit: "InteractionFit", new: pd.DataFrame, prob: float, noise: bool) 
 
 def completed(fit: "InteractionFit", students: Any = slice(None)) -> np.ndarray:
     """Return the posterior mean score of these students with every teacher."""
-    raw = graphs.spaced(fit.raw, 2000).isel(student=students)
+    raw = spaced(fit.raw, 2000).isel(student=students)
     shape = (raw.sizes["student"], raw.sizes["teacher"])
     require_memory(24.0 * shape[0] * shape[1], "The matrix of all pairs", "Use fewer students.")
     left, right = (
@@ -118,10 +114,10 @@ def completed(fit: "InteractionFit", students: Any = slice(None)) -> np.ndarray:
         for role in _ROLES
     )
     matrix = float(raw["intercept"].mean()) + left[:, None] + right
-    scales = _pooled(factor_scales(raw)).astype(np.float32) / raw["noise_sd"].size
+    scales = pooled(factor_scales(raw)).astype(np.float32) / raw["noise_sd"].size
     for slot, scale in enumerate(scales.T):
         if scale.any():
-            u, v = (_pooled(raw[f"{r}_raw"][:, :, slot + 1].to_numpy()) for r in _ROLES)
+            u, v = (pooled(raw[f"{r}_raw"][:, :, slot + 1]) for r in _ROLES)
             matrix += u.T @ (scale[:, None] * v)
     return matrix
 
@@ -144,10 +140,10 @@ def pair_contrast(
     pairs = coo_array((weights, (student, teacher)), shape).tocsr()
     teacher_weights = pairs.sum(axis=0) - (0 if margins is None else margins[1])
     parts = np.zeros((fit.raw["noise_sd"].size, 2))
-    parts[:, 0] = _pooled(fit.joint["teacher_effect"].to_numpy()) @ teacher_weights
-    for slot, scale in enumerate(_pooled(factor_scales(fit.raw)).T):
+    parts[:, 0] = pooled(fit.joint["teacher_effect"]) @ teacher_weights
+    for slot, scale in enumerate(pooled(factor_scales(fit.raw)).T):
         if scale.any():
-            u, v = (_pooled(fit.raw[f"{r}_raw"][:, :, slot + 1].to_numpy()) for r in _ROLES)
+            u, v = (pooled(fit.raw[f"{r}_raw"][:, :, slot + 1]) for r in _ROLES)
             u, v = u - u.mean(axis=1, keepdims=True), v - v.mean(axis=1, keepdims=True)
             parts[:, 1] += scale * np.vecdot(u @ pairs, v)
             if margins is not None:

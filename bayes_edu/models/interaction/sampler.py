@@ -64,7 +64,7 @@ def _side(values: Values, role: str, data: SideData, adjusted: np.ndarray) -> Si
     )
 
 
-def _state(data: Data, values: Values) -> State:
+def _state(data: Data, priors: SweepPriors, values: Values) -> State:
     fixed = np.append(values["intercept"], values.get("standardized_coefficients", [])).astype(
         float
     )
@@ -78,6 +78,7 @@ def _state(data: Data, values: Values) -> State:
         factor_scale=factor_scale,
         rank=np.array([values.get("rank", factor_scale.size)], np.int64),
         fitted=np.empty(data.cells.shape[1]),
+        usual_noise=np.array([priors.noise_sd]),
     )
 
 
@@ -108,7 +109,7 @@ def _after_pilot(data: Data, priors: SweepPriors, rank: int, rng: np.random.Gene
     Spare factors open a way out of local optima. Without them, when schools choose their pairs,
     every chain can settle in the same wrong one.
     """
-    state = _state(data, _scattered(data, rank + _SPARE_FACTORS, rng))
+    state = _state(data, priors, _scattered(data, rank + _SPARE_FACTORS, rng))
     sweep(state, data, priors, rng, _PILOT_SWEEPS, True)
     sides = {"student": state.students, "teacher": state.teachers}
     centres = [side.raw[1:].mean(axis=1) for side in sides.values()]
@@ -140,6 +141,10 @@ def tuned_sampler(model: "InteractionFactorAnalysis") -> Sampler:
     priors, students, teachers = model.priors, model.students, model.teachers
     scores = np.array(model.observed["score"], float)
     covariates = np.column_stack([np.ones(scores.size), model.covariates]).copy(order="C")
+    # The mean number of scores of the person behind a score.
+    degrees = [np.average(p.counts, weights=p.counts) for p in (students, teachers)]
+    # A factor stands out from noise at about this scale over 1.5 (Kesten and Stigum's bound).
+    limit = 1.5 * np.prod(np.subtract(degrees, 1)) ** -0.25
     data = Data(
         students=_side_data(model, students, teachers, covariates),
         teachers=_side_data(model, teachers, students, covariates),
@@ -147,6 +152,9 @@ def tuned_sampler(model: "InteractionFactorAnalysis") -> Sampler:
         covariates=covariates,
         covariate_gram=covariates.T @ covariates,
         cells=monitored_cells(len(students), len(teachers)),
+        door=min(2 * (scores.size * min(degrees)) ** -0.25, limit),
+        limit=limit,
+        weak_steps=int(np.clip(4 * min(degrees), 32, 64)),
     )
     fixed = [
         priors["intercept"],
@@ -180,7 +188,7 @@ def tuned_sampler(model: "InteractionFactorAnalysis") -> Sampler:
             if model.rank
             else partial(_scattered, data, model.slots)
         ),
-        state=partial(_state, data),
+        state=partial(_state, data, sweep_priors),
         free=free,
         derived={"fitted": ("cell",)},
         coords=model.coords | {"cell": np.arange(data.cells.shape[1])},

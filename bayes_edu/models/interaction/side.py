@@ -4,7 +4,14 @@ import numpy as np
 
 from bayes_edu.kernels.compile import kernel
 from bayes_edu.kernels.linalg import draw_gaussian
+from bayes_edu.kernels.slicing import open_window, shrink
 from bayes_edu.models.interaction.collapse import entry, gather_moments, integrate, term_evidence
+from bayes_edu.models.interaction.slots import (
+    log_scale_prior,
+    redraw_factor,
+    refresh_mean,
+    swap_with_last,
+)
 from bayes_edu.models.interaction.state import Data, Side, SideData, State, SweepPriors
 
 # Each person's new draw mirrors the old one about its conditional mean (Adler 1981). That turns
@@ -82,44 +89,8 @@ def _choose_candidate(
         redraw_factor(state, data, priors, rank + 1, rng)
         return rank + 1
     if rank:
-        chosen, scale = int(rng.random() * rank), state.factor_scale
-        scale[chosen], scale[rank - 1] = scale[rank - 1], scale[chosen]
-        for side in (state.students, state.teachers):
-            _swap_rows(side.raw, chosen + 1, rank)
-            _swap_rows(side.means, chosen + 1, rank)
-            _swap_rows(side.weights, chosen, rank - 1)
+        swap_with_last(state, int(rng.random() * rank))
     return rank
-
-
-@kernel
-def _swap_rows(matrix: np.ndarray, first: int, second: int) -> None:
-    for i in range(matrix.shape[1]):
-        matrix[first, i], matrix[second, i] = matrix[second, i], matrix[first, i]
-
-
-@kernel
-def redraw_factor(
-    state: State, data: Data, priors: SweepPriors, term: int, rng: np.random.Generator
-) -> None:
-    """Draw a factor that is out of use from its conditional, which is its prior."""
-    state.factor_scale[term - 1] = np.exp(
-        priors.factor_mu + priors.factor_sigma * rng.standard_normal()
-    )
-    for side, side_data in ((state.students, data.students), (state.teachers, data.teachers)):
-        for v in range(side_data.mean_sd.size):
-            side.weights[term - 1, v] = side_data.mean_sd[v] * rng.standard_normal()
-        _refresh_mean(side, side_data, term)
-        for i in range(side.raw.shape[1]):
-            side.raw[term, i] = side.means[term, i] + rng.standard_normal()
-
-
-@kernel
-def _refresh_mean(side: Side, data: SideData, term: int) -> None:
-    mean = side.means[term]
-    for v in range(data.mean_sd.size):
-        weight, variable = side.weights[term - 1, v], data.variables[v]
-        for i in range(mean.size):
-            mean[i] = weight * variable[i] + (mean[i] if v else 0.0)
 
 
 @kernel
@@ -205,8 +176,8 @@ def _update_noise(
             ratio -= squares / 2 * (1 / new_noise**2 - 1 / noise**2)
             ratio -= (new_noise**2 - noise**2) / (2 * priors.noise_sd**2)
             for k in range(state.rank[0]):
-                ratio += _log_factor_prior(priors, state.factor_scale[k] * stretch)
-                ratio -= _log_factor_prior(priors, state.factor_scale[k])
+                ratio += log_scale_prior(priors, state.factor_scale[k] * stretch)
+                ratio -= log_scale_prior(priors, state.factor_scale[k])
             accepted = ratio > -rng.standard_exponential()
             if accepted:
                 current, evidence, state.noise_sd[0] = 1 - current, new_evidence, new_noise
@@ -243,19 +214,12 @@ def _switch_factor(
     odds = term_evidence(precision, shift, mean, scale, work)
     odds += priors.log_rank[term] - priors.log_rank[term - 1]
     odds += (
-        _log_factor_prior(priors, scale) - np.log(2 / proposal_sd) + (scale / proposal_sd) ** 2 / 2
+        log_scale_prior(priors, scale) - np.log(2 / proposal_sd) + (scale / proposal_sd) ** 2 / 2
     )
     if (-odds if in_use else odds) > -rng.standard_exponential():
         in_use = not in_use
     state.rank[0] = term if in_use else term - 1
     return scale if in_use else 0.0
-
-
-@kernel
-def _log_factor_prior(priors: SweepPriors, scale: float) -> float:
-    """Return the log of a factor's scale's density, less that of a standard normal at 0."""
-    distance = (np.log(scale) - priors.factor_mu) / priors.factor_sigma
-    return -(distance**2) / 2 - np.log(scale * priors.factor_sigma)
 
 
 @kernel
@@ -273,20 +237,16 @@ def _draw_scale(
     """Slice-sample a term's scale, with its values integrated out."""
 
     def log_density(value: float) -> float:
-        prior = _log_factor_prior(priors, value) if term else -((value / data.scale_sd) ** 2) / 2
+        prior = log_scale_prior(priors, value) if term else -((value / data.scale_sd) ** 2) / 2
         return prior + term_evidence(precision, shift, mean, value, work)
 
     level = log_density(scale) - rng.standard_exponential()
     reach = 2 * np.exp(priors.factor_mu) if term else data.scale_sd
     width = reach * min(2.0, 20 / np.sqrt(precision.size))
-    low = scale - width * rng.random()
-    low, high = max(low, 0.0), low + width
-    for _ in range(60):
-        trial = low + (high - low) * rng.random()
-        if log_density(trial) > level:
-            return trial
-        low, high = (trial, high) if trial < scale else (low, trial)
-    return scale
+    window = open_window(scale, width, 0.0, np.inf, rng)
+    while not log_density(window.trial) > level and window.trial != scale:
+        window = shrink(window, rng)
+    return window.trial
 
 
 @kernel
@@ -312,7 +272,7 @@ def _draw_weights(
             weights[v], joint[v, w] = pull, total
         joint[v, v] += 1 / data.mean_sd[v] ** 2
     draw_gaussian(joint, weights, rng)
-    _refresh_mean(side, data, term)
+    refresh_mean(side, data, term)
 
 
 @kernel

@@ -10,7 +10,7 @@ import numpy as np
 
 
 class SideData(NamedTuple):
-    """The scores grouped by one side's people."""
+    """The scores grouped by one side's people. The table is sorted by student."""
 
     person: np.ndarray  # of each score, in the table's order
     starts: np.ndarray  # where each person's scores begin in the next two
@@ -31,6 +31,11 @@ class Data(NamedTuple):
     covariates: np.ndarray  # (score, constant and covariates)
     covariate_gram: np.ndarray
     cells: np.ndarray  # (student or teacher, cell): the pairs whose fitted values are monitored
+    # For weak.py: in noise SDs, the scales below which a factor is hard to detect given one side's
+    # values, and given neither's. Then the number of steps.
+    door: float
+    limit: float
+    weak_steps: int
 
 
 class SweepPriors(NamedTuple):
@@ -70,6 +75,7 @@ class State(NamedTuple):
     factor_scale: np.ndarray
     rank: np.ndarray
     fitted: np.ndarray
+    usual_noise: np.ndarray  # fixed once tuning ends
 
     def __getattr__(self, name: str) -> np.ndarray:
         """Return views under the graph's names, such as ``student_raw``."""

@@ -4,8 +4,10 @@ import numpy as np
 
 from bayes_edu.kernels.compile import kernel
 from bayes_edu.kernels.linalg import draw_gaussian
-from bayes_edu.models.interaction.side import redraw_factor, update_side
+from bayes_edu.models.interaction.side import update_side
+from bayes_edu.models.interaction.slots import redraw_factor
 from bayes_edu.models.interaction.state import Data, Side, SideData, State, SweepPriors
+from bayes_edu.models.interaction.weak import update_weak_factor
 
 
 @kernel
@@ -28,6 +30,10 @@ def sweep(
             _shear_factor(state, data, term, rng)
         if state.fixed.size > 1:
             _update_coefficients(state, data, priors, rng)
+        if tuning:
+            state.usual_noise[0] += 0.1 * (state.noise_sd[0] - state.usual_noise[0])
+        if priors.log_rank.size:
+            update_weak_factor(state, data, priors, rng)
     if sweeps:
         for term in range(state.rank[0] + 1, state.factor_scale.size + 1):
             redraw_factor(state, data, priors, term, rng)

@@ -13,14 +13,14 @@ from bayes_edu.checks.result import CheckResult
 from bayes_edu.errors import one_of, unknown, whole_number
 from bayes_edu.fit import Fit, estimates
 from bayes_edu.inference.chains import require_memory
-from bayes_edu.inference.graph import spaced
+from bayes_edu.inference.draws import pooled, spaced
 from bayes_edu.inference.sampler import Run, Settings
-from bayes_edu.inference.settings import Seed, resolve_cores, resolve_seed
+from bayes_edu.inference.settings import Seed, resolve_seed
 from bayes_edu.models.latent_block.findings import BORDERLINE, findings, smooth_scale_sentence
 from bayes_edu.models.latent_block.partition import Partition, agreement
 from bayes_edu.models.latent_block.prediction import place, placement_table
 from bayes_edu.models.latent_block.profiles import profile_gaps
-from bayes_edu.models.latent_block.relabel import flat, group_sizes
+from bayes_edu.models.latent_block.relabel import group_sizes
 from bayes_edu.models.latent_block.sampler import SIDES
 from bayes_edu.models.latent_block.search import Search
 from bayes_edu.output.tables import PROB, intervals
@@ -34,7 +34,7 @@ _PAIRWISE_DRAWS = 1000
 
 
 def _membership(draws: xr.Dataset, side: str) -> np.ndarray:
-    labels = flat(draws[f"{side}_group"])
+    labels = pooled(draws[f"{side}_group"])
     return group_sizes(labels.T, draws.sizes[f"{side}_cluster"]) / len(labels)
 
 
@@ -104,7 +104,7 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
         """
         from bayes_edu.models.latent_block.sizes import size_probabilities
 
-        settings = replace(self.settings, cores=min(self.settings.cores, resolve_cores(None)))
+        settings = replace(self.settings, cores=self.settings.usable_cores)
         if draws is not None:
             settings = replace(settings, draws=whole_number("draws", draws, least=4))
         if max_sweeps is not None:
@@ -115,7 +115,7 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
 
     def blocks(self, prob: float = PROB) -> pd.DataFrame:
         """Return each block's probability of a right answer, with an interval holding ``prob``."""
-        draws = flat(self.idata["posterior"]["block_probability"])
+        draws = pooled(self.idata["posterior"]["block_probability"])
         names = [f"{side}_group" for side in SIDES]
         index = pd.MultiIndex.from_product(map(range, draws.shape[1:]), names=names)
         return intervals(draws.reshape(len(draws), -1), prob, index)
@@ -149,7 +149,7 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
             if not (known := labels.isin(draws[side].to_index())).all():
                 raise unknown(side, labels[~known].tolist()[0], draws[side].to_numpy())
             draws = draws.sel({side: labels.to_numpy()})
-        index, values = draws[side].to_index(), flat(draws)
+        index, values = draws[side].to_index(), pooled(draws)
         require_memory(16.0 * len(index) ** 2, "This table", "Name fewer labels.")
         together = np.zeros((len(index), len(index)))
         for group in range(self.joint.sizes[f"{side}_cluster"]):
@@ -313,12 +313,14 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
         return model
 
     def _mean_parameters(self) -> dict[str, np.ndarray]:
-        return {name: flat(self.idata["posterior"][name]).mean(axis=0) for name in _PARAMETERS}
+        return {name: pooled(self.idata["posterior"][name]).mean(axis=0) for name in _PARAMETERS}
 
     def _cell_probabilities(self, student: np.ndarray, item: np.ndarray) -> np.ndarray:
         """Return the posterior mean chance of a right answer in the cells at these positions."""
         draws = spaced(self.joint, _PAIRWISE_DRAWS)
-        parts = (flat(draws[name]) for name in ("block_probability", "student_group", "item_group"))
+        parts = (
+            pooled(draws[name]) for name in ("block_probability", "student_group", "item_group")
+        )
         total = sum(
             p[rows[student], columns[item]] for p, rows, columns in zip(*parts, strict=True)
         )

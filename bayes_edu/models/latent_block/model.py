@@ -4,6 +4,7 @@ import copy
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +21,7 @@ from bayes_edu.inference.chains import require_memory
 from bayes_edu.inference.sampler import Run, Sampler, Settings, Values
 from bayes_edu.inference.settings import Seed
 from bayes_edu.model import Model, Statistics
-from bayes_edu.models.latent_block import statistics, weights
+from bayes_edu.models.latent_block import quantities, statistics, weights
 from bayes_edu.models.latent_block.answers import Design, as_table
 from bayes_edu.models.latent_block.fit import LatentBlockFit
 from bayes_edu.models.latent_block.prepare import layout_options, prepare
@@ -249,15 +250,19 @@ class LatentBlockModel(Model[LatentBlockFit]):
         return tuned_sampler(self)
 
     def _reported(self, draws: xr.Dataset) -> xr.Dataset:
-        return statistics.label_free(draws)
+        return quantities.label_free(draws)
 
     def _identify(self, run: Run) -> tuple[xr.Dataset, xr.Dataset]:
-        posterior = run.draws.assign(statistics.group_levels(run.draws))
+        posterior = run.draws.assign(quantities.group_levels(run.draws))
         posterior = posterior.assign(self._reported(run.draws)).drop_dims("monitored")
         return posterior, run.joint[["student_group"]]
 
+    @cached_property
+    def _describe_answers(self) -> statistics.AnswerStatistics:
+        return statistics.AnswerStatistics(self.design)
+
     def _statistics(self, outcomes: Values) -> Statistics:
-        return statistics.of_answers(self.design, outcomes["answer"])
+        return self._describe_answers(outcomes["answer"])
 
     def _discrepancies(self, outcomes: Values, draw: Values) -> Statistics:
         return statistics.of_residuals(self.design, outcomes["answer"], draw)

@@ -10,9 +10,8 @@ from scipy.special import softmax
 
 from bayes_edu.data.table import Table
 from bayes_edu.errors import proportion, unknown
-from bayes_edu.inference.graph import spaced
+from bayes_edu.inference.draws import pooled, spaced
 from bayes_edu.models.latent_block.answers import read_answers
-from bayes_edu.models.latent_block.relabel import flat
 
 if TYPE_CHECKING:
     from bayes_edu.models.latent_block.model import LatentBlockModel
@@ -57,11 +56,11 @@ def place(
         raise unknown("fitted item", strange[0], model.design.items.tolist())
 
     draws = spaced(posterior, _MOST_DRAWS)
-    blocks, labels = flat(draws["block_probability"]), flat(draws["item_group"])[:, None, known]
+    blocks, labels = pooled(draws["block_probability"]), pooled(draws["item_group"])[:, None, known]
     chance = np.take_along_axis(blocks, labels, axis=2).reshape(-1, known.size).T
     terms = np.stack([np.log1p(-chance), np.log(chance)], axis=1).reshape(2 * known.size, -1)
-    prior = np.log(np.maximum(flat(draws["student_proportion"]).ravel(), 1e-300))
-    scores = flat(draws["student_group_score"]).ravel()
+    prior = np.log(np.maximum(pooled(draws["student_proportion"]).ravel(), 1e-300))
+    scores = pooled(draws["student_group_score"]).ravel()
     order = scores.argsort()
 
     answers, parts = sheet.design.indicators(sheet.answer), []

@@ -6,12 +6,12 @@ graph as before. No student's label is read, so thinning those changes nothing h
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
+from bayes_edu.inference.draws import pooled
 from bayes_edu.inference.sampler import Run
 
 _MOST_ROUNDS = 10
@@ -81,16 +81,11 @@ def _renamed(values: np.ndarray, names: np.ndarray) -> np.ndarray:
     return values[np.arange(len(values))[:, None], names.argsort(axis=1)]
 
 
-def flat(variable: Any) -> np.ndarray:
-    """Return a variable's values with all chains' draws along one axis."""
-    return variable.to_numpy().reshape(-1, *variable.shape[2:])
-
-
 def relabelled(run: Run) -> Run:
     """Align all draws, with students' groups from weakest and items' groups from easiest."""
-    draws, pivot = run.draws, int(flat(run.draws["log_joint"]).argmax())
-    blocks, labels = flat(draws["block_probability"]), flat(draws["item_group"])
-    proportion, width = flat(draws["student_proportion"]), blocks.shape[2]
+    draws, pivot = run.draws, int(pooled(run.draws["log_joint"]).argmax())
+    blocks, labels = pooled(draws["block_probability"]), pooled(draws["item_group"])
+    proportion, width = pooled(draws["student_proportion"]), blocks.shape[2]
 
     columns = _item_names(labels, width, pivot)
     rates = _renamed(np.einsum("dk,dkl->dl", proportion, blocks), columns).mean(axis=0)
@@ -105,7 +100,7 @@ def relabelled(run: Run) -> Run:
 
     aligned = {
         "student_proportion": _renamed(proportion, rows),
-        "item_proportion": _renamed(flat(draws["item_proportion"]), columns),
+        "item_proportion": _renamed(pooled(draws["item_proportion"]), columns),
         "block_probability": _renamed(blocks, rows),
         "item_group": labels,
     }

@@ -1,15 +1,13 @@
-"""Quantities derived from draws, and the statistics of the predictive checks."""
+"""The statistics of the predictive checks."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from bayes_edu.inference.sampler import Values
+from bayes_edu.kernels.compile import kernel
 from bayes_edu.models.latent_block.answers import Design
-from bayes_edu.models.latent_block.relabel import group_sizes
-from bayes_edu.models.latent_block.sampler import OCCUPIED
 
 if TYPE_CHECKING:
     from bayes_edu.model import Statistics
@@ -17,80 +15,80 @@ if TYPE_CHECKING:
 WITHIN_GROUPS = "score_spread_within_groups"
 _PAIRED_ITEMS = 30
 _LEAST_PAIRED = 10  # students who must have answered both items of a pair
-_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+_QUANTILES = pd.Index([0.05, 0.25, 0.5, 0.75, 0.95])
 
 
-def _shares(draws: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """Return the population's shares of student groups, and this test's shares of item groups."""
-    students = draws["student_proportion"].to_numpy()
-    if "student_groups" in draws:
-        in_use = np.arange(students.shape[-1]) < draws["student_groups"].to_numpy()[..., None]
-        students = students * in_use / (students * in_use).sum(axis=-1, keepdims=True)
-    items = group_sizes(draws["item_group"].to_numpy(), draws.sizes["item_cluster"])
-    return students, items / draws.sizes["item"]
+@kernel
+def _totals(
+    student: np.ndarray, item: np.ndarray, answer: np.ndarray, shape: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Count each student's right answers, and each item's."""
+    by_student, by_item = np.zeros(shape[0], np.int64), np.zeros(shape[1], np.int64)
+    for cell in range(answer.size):
+        by_student[student[cell]] += answer[cell]
+        by_item[item[cell]] += answer[cell]
+    return by_student, by_item
 
 
-def group_levels(draws: xr.Dataset) -> xr.Dataset:
-    """Return each student group's expected share of right answers, and each item group's."""
-    (students, items), blocks = _shares(draws), draws["block_probability"].to_numpy()
-    return xr.Dataset(
-        {
-            "student_group_score": (draws["student_proportion"].dims, np.matvec(blocks, items)),
-            "item_group_rate": (draws["item_proportion"].dims, np.vecmat(students, blocks)),
+class AnswerStatistics:
+    """The total scores (as shares right), the item rates, and the correlations of some items."""
+
+    def __init__(self, design: Design) -> None:
+        self.design, self.items = design, pd.Index(design.items)
+        self.asked = np.bincount(design.item, minlength=len(design.items))
+        step = -(-len(design.items) // _PAIRED_ITEMS)
+        names, self.kept = design.items[::step], np.flatnonzero(design.item % step == 0)
+        self.seen = np.zeros((len(design.students), len(names)), np.float32)
+        student, item = design.student[self.kept].astype(np.intp), design.item[self.kept] // step
+        self.places = student * len(names) + item
+        self.seen.ravel()[self.places] = 1
+        self.both = (self.seen.T @ self.seen).astype(float)
+        self.pairs = np.nonzero(np.triu(self.both >= _LEAST_PAIRED, 1))
+        self.labels = pd.Index([f"{names[i]}, {names[j]}" for i, j in np.transpose(self.pairs)])
+
+    def __call__(self, answer: np.ndarray) -> "Statistics":
+        """Describe one real or replicated set of answers."""
+        design, pairs = self.design, self._pair_correlations(answer)
+        totals, right = _totals(design.student, design.item, answer, design.shape)
+        answered = design.per_student
+        scores = totals[answered > 0] / answered[answered > 0]
+        return {
+            "score_sd": scores.std(),
+            "score_quantile": pd.Series(np.quantile(scores, _QUANTILES), _QUANTILES),
+            "item_rate": pd.Series(right / self.asked, self.items),
+            "mean_item_correlation": pairs.mean(),
+            "item_correlation": pairs,
         }
-    )
+
+    def _pair_correlations(self, answer: np.ndarray) -> pd.Series:
+        """Correlate evenly spaced items, each pair over the students who answered both."""
+        right = np.zeros_like(self.seen)
+        right.ravel()[self.places] = answer[self.kept]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            rate = right.T @ self.seen / self.both
+            spread = np.sqrt(rate * (1 - rate))
+            covariance = right.T @ right / self.both - rate * rate.T
+            correlation = np.where(spread * spread.T > 0, covariance / (spread * spread.T), 0)
+        return pd.Series(correlation[self.pairs], self.labels)
 
 
-def label_free(draws: xr.Dataset) -> xr.Dataset:
-    """Return the quantities that do not depend on how the groups are named."""
-    (students, items), levels = _shares(draws), group_levels(draws)
-    scores, rates = (levels[name].to_numpy() for name in levels.data_vars)
-    mean = np.vecdot(students, scores)
-    scalars = {
-        "mean_score": mean,
-        # Rounding keeps the spread of a single group at exactly zero.
-        "between_group_sd": np.sqrt(np.vecdot(students, (scores - mean[..., None]) ** 2)).round(12),
-        "item_rate_sd": np.sqrt(np.vecdot(items, (rates - mean[..., None]) ** 2)).round(12),
-        "largest_student_proportion": students.max(axis=-1),
-    }
-    reported = xr.Dataset({name: (("chain", "draw"), x) for name, x in scalars.items()})
-    reported = reported.assign(draws[["log_joint", "cell_probability"]])
-    if "student_groups" in draws or "item_groups" in draws:
-        # This log joint holds the prior on the sizes, so it is not that of a fit at fixed sizes.
-        return reported.assign(draws[OCCUPIED]).rename(log_joint="open_log_joint")
-    return reported
-
-
-def of_answers(design: Design, answer: np.ndarray) -> "Statistics":
-    """Describe the total scores (as shares right), the item rates and the item pairs."""
-    scores = design.student_means(answer)
-    scores = scores[~np.isnan(scores)]
-    pairs = _pair_correlations(design, answer)
-    return {
-        "score_sd": scores.std(),
-        "score_quantile": pd.Series(np.quantile(scores, _QUANTILES), _QUANTILES),
-        "item_rate": pd.Series(design.item_means(answer), design.items),
-        "mean_item_correlation": pairs.mean(),
-        "item_correlation": pairs,
-    }
-
-
-def _pair_correlations(design: Design, answer: np.ndarray) -> pd.Series:
-    """Correlate evenly spaced items, each pair over the students who answered both."""
-    step = -(-len(design.items) // _PAIRED_ITEMS)
-    names, kept = design.items[::step], np.flatnonzero(design.item % step == 0)
-    seen, right = np.zeros((2, len(design.students), len(names)))
-    cells = design.student[kept], design.item[kept] // step
-    seen[cells], right[cells] = 1, answer[kept]
-    both = seen.T @ seen
-    with np.errstate(divide="ignore", invalid="ignore"):
-        rate = right.T @ seen / both
-        spread = np.sqrt(rate * (1 - rate))
-        covariance = right.T @ right / both - rate * rate.T
-        correlation = np.where(spread * spread.T > 0, covariance / (spread * spread.T), 0)
-    first, second = np.nonzero(np.triu(both >= _LEAST_PAIRED, 1))
-    labels = [f"{a}, {b}" for a, b in zip(names[first], names[second], strict=True)]
-    return pd.Series(correlation[first, second], labels)
+@kernel
+def _spread_ratio(
+    per_student: np.ndarray,
+    item: np.ndarray,
+    answer: np.ndarray,
+    group: np.ndarray,
+    chances: np.ndarray,
+) -> float:
+    squares, variance, first = 0.0, 0.0, 0
+    for student in range(group.size):
+        excess = 0.0
+        for cell in range(first, first + per_student[student]):
+            chance = chances[group[student], item[cell]]
+            excess += answer[cell] - chance
+            variance += chance * (1 - chance)
+        squares, first = squares + excess**2, first + per_student[student]
+    return squares / variance
 
 
 def of_residuals(design: Design, answer: np.ndarray, draw: Values) -> "Statistics":
@@ -98,8 +96,5 @@ def of_residuals(design: Design, answer: np.ndarray, draw: Values) -> "Statistic
 
     The ratio is near 1 if a group's students are alike, and higher if they differ in ability.
     """
-    blocks, per_student = draw["block_probability"][:, draw["item_group"]], design.per_student
-    offsets = np.repeat(draw["student_group"].astype(np.intp) * blocks.shape[1], per_student)
-    chance = blocks.take(offsets + design.item)
-    excess = np.nan_to_num(design.student_means(answer - chance)) * per_student
-    return {WITHIN_GROUPS: excess @ excess / (chance.sum() - chance @ chance)}
+    chances, group = draw["block_probability"].take(draw["item_group"], 1), draw["student_group"]
+    return {WITHIN_GROUPS: _spread_ratio(design.per_student, design.item, answer, group, chances)}

@@ -14,7 +14,7 @@ from bayes_edu.fit import Fit, estimates
 from bayes_edu.models.stratification import plots
 from bayes_edu.models.stratification.identification import identification
 from bayes_edu.models.stratification.prediction import Predictor, predict
-from bayes_edu.models.stratification.quantities import effect_at, mean_slope, pooled, trait_grid
+from bayes_edu.models.stratification.quantities import columns_of, effect_at, mean_slope, trait_grid
 from bayes_edu.models.stratification.share import observed_share
 from bayes_edu.models.stratification.trial import ARMS
 from bayes_edu.output.tables import PROB, intervals, number
@@ -126,9 +126,9 @@ class StratificationFit(Fit["LatentPrincipalStratification"]):
         """Return each item's difficulty, responses and share mastered, and any discrimination."""
         trial, posterior = self.model.trial, self.idata["posterior"].to_dataset()
         index = pd.Index(trial.items, name=self.model.options["item"])
-        table = intervals(pooled(posterior, "item_difficulty"), prob, index)
+        table = intervals(columns_of(posterior, "item_difficulty"), prob, index)
         if "item_discrimination" in posterior:
-            slopes = intervals(pooled(posterior, "item_discrimination"), prob, index)
+            slopes = intervals(columns_of(posterior, "item_discrimination"), prob, index)
             table = table.join(slopes.add_prefix("discrimination_"))
         worked = np.bincount(trial.item)
         share = np.bincount(trial.item, self.model.observed["response"]) / worked
@@ -136,7 +136,7 @@ class StratificationFit(Fit["LatentPrincipalStratification"]):
 
     @cached_property
     def _some_traits(self) -> np.ndarray:
-        draws = pooled(self.raw, "trait")
+        draws = columns_of(self.raw, "trait")
         return draws[:: -(-len(draws) // _DRAWS_FOR_GRID)]
 
     def _grid(self, trait: Any) -> pd.Index:
@@ -162,11 +162,11 @@ class StratificationFit(Fit["LatentPrincipalStratification"]):
         trial, draws, grid = self.model.trial, self.raw, self._grid(trait)
         members = {"outcome_group_effect": trial.level.ravel()} if trial.groups else {}
         members |= {"block_effect": trial.block.index} if trial.block else {}
-        base = pooled(draws, "intercept")[:, 0] + sum(
-            pooled(self.joint, name) @ np.bincount(index) / trial.arm.size
+        base = columns_of(draws, "intercept")[:, 0] + sum(
+            columns_of(self.joint, name) @ np.bincount(index) / trial.arm.size
             for name, index in members.items()
         )
-        control = base[:, None] + pooled(draws, "control_slope") * grid.to_numpy()
+        control = base[:, None] + columns_of(draws, "control_slope") * grid.to_numpy()
         lines = control, control + effect_at(draws, grid.to_numpy())
         tables = {arm: intervals(line, prob, grid) for arm, line in zip(ARMS, lines, strict=True)}
         return pd.concat(tables, names=["arm"])

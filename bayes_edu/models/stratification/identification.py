@@ -14,7 +14,7 @@ from scipy.special import chdtrc
 
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.models.stratification.plots import prior_plot
-from bayes_edu.models.stratification.quantities import mean_slope, pooled
+from bayes_edu.models.stratification.quantities import columns_of, mean_slope
 
 if TYPE_CHECKING:
     from bayes_edu.models.stratification.fit import StratificationFit
@@ -32,7 +32,7 @@ _MEANINGS = {
 
 def _trait_coefficients(fit: "StratificationFit") -> tuple[np.ndarray, np.ndarray]:
     """Return the posterior mean and covariance of the standardized coefficients."""
-    draws = pooled(fit.reported, "trait_coefficients") * fit.model.trial.design.scale
+    draws = columns_of(fit.reported, "trait_coefficients") * fit.model.trial.design.scale
     return draws.mean(axis=0), np.atleast_2d(np.cov(draws.T, ddof=0))
 
 
@@ -51,7 +51,7 @@ def _strength(fit: "StratificationFit") -> dict[str, float]:
 def _tighter_prior(fit: "StratificationFit") -> np.ndarray:
     """Return the weights that halve the prior SDs of both slopes. They are bounded."""
     logs = sum(
-        -1.5 * (pooled(fit.reported, name)[:, 0] / fit.model.priors[name]["sigma"]) ** 2
+        -1.5 * (columns_of(fit.reported, name)[:, 0] / fit.model.priors[name]["sigma"]) ** 2
         for name in ("control_slope", "effect_slope")
     )
     weights = np.exp(logs - np.max(logs))

@@ -82,6 +82,29 @@ def _t_ratio(there: float, back: float, scales: float, dimensions: int) -> float
 
 
 @kernel
+def _propose(value: float, score: tuple[float, float, float], rng: np.random.Generator) -> float:
+    """Draw a proposal, given the log density at ``value`` with its slope and curvature."""
+    centre, scale = _newton(value, score[1], score[2])
+    return centre + scale * rng.standard_normal() * _t_scale(rng)
+
+
+@kernel
+def _settle(
+    old: float,
+    before: tuple[float, float, float],
+    new: float,
+    after: tuple[float, float, float],
+    rng: np.random.Generator,
+) -> float:
+    """Return ``new`` if the proposal is accepted, or else ``old``."""
+    centre, scale = _newton(old, before[1], before[2])
+    back_centre, back_scale = _newton(new, after[1], after[2])
+    there, back = (new - centre) / scale, (old - back_centre) / back_scale
+    ratio = _t_ratio(there**2, back**2, scale / back_scale, 1)
+    return new if after[0] - before[0] + ratio > -rng.standard_exponential() else old
+
+
+@kernel
 def _discriminations(raw: np.ndarray) -> np.ndarray:
     slope, centre = np.zeros(raw.size), 0.0
     for s in range(raw.size):
@@ -112,7 +135,7 @@ def update_treated_traits(state: State, data: Data, rng: np.random.Generator) ->
         if not data.arm[i] or (data.pinned and end > first):
             continue
         weight, left = noise * data.tested[i], state.remainder[i] - state.effect_intercept[0]
-        value, before, there, forward = trait[i], 0.0, 0.0, 0.0
+        value, before = trait[i], (0.0, 0.0, 0.0)
         for proposed in range(2):
             if slope.size:
                 density, gradient, curvature = _two_parameter_sums(
@@ -125,14 +148,11 @@ def update_treated_traits(state: State, data: Data, rng: np.random.Generator) ->
             steepness = linear + 2 * quadratic * value
             density -= 0.5 * (prior * gap**2 + weight * miss**2)
             gradient += weight * miss * steepness - prior * gap
-            centre, scale = _newton(value, gradient, curvature + prior + weight * steepness**2)
-            if not proposed:
-                before, there, forward = density, rng.standard_normal() * _t_scale(rng), scale
-                value = centre + scale * there
-                continue
-            ratio = _t_ratio(there**2, ((trait[i] - centre) / scale) ** 2, forward / scale, 1)
-            if density - before + ratio > -rng.standard_exponential():
-                trait[i] = value
+            score = (density, gradient, curvature + prior + weight * steepness**2)
+            if proposed:
+                trait[i] = _settle(trait[i], before, value, score, rng)
+            else:
+                value, before = _propose(value, score, rng), score
 
 
 @kernel
@@ -145,19 +165,16 @@ def update_difficulties(state: State, data: Data, rng: np.random.Generator) -> N
             odds[i] = np.exp(state.trait[i])
     prior = 1 / state.difficulty_sd[0] ** 2
     for s in range(difficulty.size):
-        value, before, there, forward = difficulty[s], 0.0, 0.0, 0.0
+        value, before = difficulty[s], (0.0, 0.0, 0.0)
         for proposed in range(2):
             logs, expected, curvature = _rasch_sums(-value, student[start[s] : start[s + 1]], odds)
             gap = value - state.difficulty_mean[0]
             density = -total[s] * value - logs - 0.5 * prior * gap**2
-            centre, scale = _newton(value, expected - total[s] - prior * gap, curvature + prior)
-            if not proposed:
-                before, there, forward = density, rng.standard_normal() * _t_scale(rng), scale
-                value = centre + scale * there
-                continue
-            ratio = _t_ratio(there**2, ((difficulty[s] - centre) / scale) ** 2, forward / scale, 1)
-            if density - before + ratio > -rng.standard_exponential():
-                difficulty[s] = value
+            score = (density, expected - total[s] - prior * gap, curvature + prior)
+            if proposed:
+                difficulty[s] = _settle(difficulty[s], before, value, score, rng)
+            else:
+                value, before = _propose(value, score, rng), score
 
 
 @kernel

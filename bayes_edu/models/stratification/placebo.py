@@ -14,7 +14,7 @@ from bayes_edu.checks.runner import Replicate, run_replicates
 from bayes_edu.errors import DataError, listing, proportion
 from bayes_edu.inference.settings import resolve_seed
 from bayes_edu.models.stratification.plots import placebo_plot
-from bayes_edu.models.stratification.quantities import effect_at, mean_slope, pooled, trait_grid
+from bayes_edu.models.stratification.quantities import columns_of, effect_at, mean_slope, trait_grid
 from bayes_edu.output.tables import intervals, number
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def placebo_tables(
 
 def _plausible_traits(model: "LatentPrincipalStratification", replicate: Replicate) -> np.ndarray:
     """Return one draw of the treated students' traits. Posterior means would be too narrow."""
-    traits = pooled(replicate.fit(model).raw, "trait")[-1, model.trial.arm == 1].astype(float)
+    traits = columns_of(replicate.fit(model).raw, "trait")[-1, model.trial.arm == 1].astype(float)
     return traits - traits.mean()
 
 
@@ -79,7 +79,7 @@ def _refit(
     table = intervals(estimates, prob, ["average_effect", "effect_slope"])
     table.insert(0, "truth", [added.mean(), truth.deriv()(0)])
     grid = trait_grid(trait)
-    curves = effect_at(draws, grid + pooled(draws, "sample_trait_mean"))
+    curves = effect_at(draws, grid + columns_of(draws, "sample_trait_mean"))
     return table, pd.DataFrame(curves, columns=pd.Index(grid, name="trait")), truth(grid)
 
 

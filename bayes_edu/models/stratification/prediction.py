@@ -10,7 +10,7 @@ import xarray as xr
 
 from bayes_edu.data.labels import locate
 from bayes_edu.data.table import Table
-from bayes_edu.models.stratification.quantities import effect_at, pooled
+from bayes_edu.models.stratification.quantities import columns_of, effect_at
 from bayes_edu.models.stratification.trial import Grouping
 from bayes_edu.output.tables import intervals
 
@@ -65,8 +65,8 @@ class Predictor:
 
     def _terms(self, side: str, rows: slice) -> np.ndarray:
         x, first = self.x[rows], self.model.trial.first_level
-        total = pooled(self.draws, f"standardized_{side}_coefficients")[:, : x.shape[1]] @ x.T
-        raw, sds = (pooled(self.draws, f"{side}_group_{part}") for part in ("raw", "sd"))
+        total = columns_of(self.draws, f"standardized_{side}_coefficients")[:, : x.shape[1]] @ x.T
+        raw, sds = (columns_of(self.draws, f"{side}_group_{part}") for part in ("raw", "sd"))
         for k, group in enumerate(self.groups):
             key = [self.seed, k, int(side == "trait")]
             total += sds[:, [k]] * group.effects(
@@ -77,21 +77,21 @@ class Predictor:
     def trait(self, rows: slice) -> np.ndarray:
         """Draw each student's own trait."""
         if self.table is None:
-            return pooled(self.draws, "trait")[:, rows]
-        return self.rng.normal(self._terms("trait", rows), pooled(self.draws, "trait_sd"))
+            return columns_of(self.draws, "trait")[:, rows]
+        return self.rng.normal(self._terms("trait", rows), columns_of(self.draws, "trait_sd"))
 
     def effect(self, rows: slice) -> np.ndarray:
         """Draw the effect at a trial student's trait, or its mean over a new student's."""
         if self.table is None:
             return effect_at(self.draws, self.trait(rows))
-        bend = pooled(self.draws, "effect_curvature") * pooled(self.draws, "trait_sd") ** 2
+        bend = columns_of(self.draws, "effect_curvature") * columns_of(self.draws, "trait_sd") ** 2
         return effect_at(self.draws, self._terms("trait", rows)) + bend
 
     def baseline(self, rows: slice, block: _Membership | None) -> np.ndarray:
         """Draw the outcome's terms that involve neither trait nor treatment."""
-        total = pooled(self.draws, "intercept") + self._terms("outcome", rows)
+        total = columns_of(self.draws, "intercept") + self._terms("outcome", rows)
         if block:
-            known = pooled(self.draws, "block_effect")
+            known = columns_of(self.draws, "block_effect")
             total += block.effects(rows, known, known.std(axis=1, keepdims=True), [self.seed])
         return total
 
@@ -103,9 +103,9 @@ class Predictor:
     def outcome(self, rows: slice, arm: np.ndarray, block: _Membership | None) -> np.ndarray:
         """Draw each student's outcome in the given arm."""
         trait, arm = self.trait(rows), arm[rows]
-        mean = self.baseline(rows, block) + pooled(self.draws, "control_slope") * trait
+        mean = self.baseline(rows, block) + columns_of(self.draws, "control_slope") * trait
         mean += arm * effect_at(self.draws, trait)
-        return self.rng.normal(mean, pooled(self.draws, "outcome_sd")[:, arm])
+        return self.rng.normal(mean, columns_of(self.draws, "outcome_sd")[:, arm])
 
     def chunks(self) -> list[slice]:
         """Split the rows so that the draws of each part are small."""
@@ -114,10 +114,10 @@ class Predictor:
 
     def control_log_likelihood(self) -> np.ndarray:
         """Return the log density of tested control students' outcomes, over their own traits."""
-        trial, slope = self.model.trial, pooled(self.draws, "control_slope")
+        trial, slope = self.model.trial, columns_of(self.draws, "control_slope")
         outcome = self.model.tables["students"][self.model.options["outcome"]].to_numpy()
-        variance = pooled(self.draws, "outcome_sd")[:, :1] ** 2
-        variance = variance + (slope * pooled(self.draws, "trait_sd")) ** 2
+        variance = columns_of(self.draws, "outcome_sd")[:, :1] ** 2
+        variance = variance + (slope * columns_of(self.draws, "trait_sd")) ** 2
         wanted, block, parts = trial.tested & (trial.arm == 0), self.blocks(), []
         for rows in self.chunks():
             miss = outcome[rows] - self.baseline(rows, block) - slope * self._terms("trait", rows)

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
+from bayes_edu.inference.draws import SAMPLE, pooled
+
 if TYPE_CHECKING:
     from bayes_edu.models.stratification.model import LatentPrincipalStratification
 
@@ -62,10 +64,10 @@ def people(model: "LatentPrincipalStratification", joint: xr.Dataset) -> xr.Data
     return results
 
 
-def pooled(draws: xr.Dataset, name: str) -> np.ndarray:
+def columns_of(draws: xr.Dataset, name: str) -> np.ndarray:
     """Return a variable as (draw, element) over all chains; zeros if the model leaves it out."""
-    count = draws.sizes["chain"] * draws.sizes["draw"]
-    return draws[name].to_numpy().reshape(count, -1) if name in draws else np.zeros((count, 1))
+    values = pooled(draws[name] if name in draws else np.zeros([draws.sizes[d] for d in SAMPLE]))
+    return values.reshape(len(values), -1)
 
 
 def trait_grid(traits: np.ndarray) -> np.ndarray:
@@ -76,5 +78,5 @@ def trait_grid(traits: np.ndarray) -> np.ndarray:
 
 def effect_at(draws: xr.Dataset, trait: np.ndarray) -> np.ndarray:
     """Return the effect at traits given as (point,) or (draw, point), as (draw, point)."""
-    steepness = pooled(draws, "effect_slope") + pooled(draws, "effect_curvature") * trait
-    return pooled(draws, "effect_intercept") + steepness * trait
+    steepness = columns_of(draws, "effect_slope") + columns_of(draws, "effect_curvature") * trait
+    return columns_of(draws, "effect_intercept") + steepness * trait

@@ -10,7 +10,8 @@ import numpy as np
 
 from bayes_edu.kernels.compile import kernel
 from bayes_edu.kernels.linalg import cholesky, solve_upper
-from bayes_edu.models.stratification.scales import MOST_TRIES, WINDOW, half_normal, narrow
+from bayes_edu.kernels.slicing import open_window, shrink
+from bayes_edu.models.stratification.scales import WINDOW, half_normal
 from bayes_edu.models.stratification.state import Layout
 
 
@@ -113,15 +114,14 @@ def update_group_sds(
     for k in range(groups):
         current = np.log(sds[k])
         height = evidence + current + half_normal(sds[k], prior) + np.log(rng.random())
-        low = current - WINDOW * rng.random()
-        high = low + WINDOW
-        for attempt in range(MOST_TRIES + 1):
-            tried = low + (high - low) * rng.random() if attempt < MOST_TRIES else current
+        window = open_window(current, WINDOW, -np.inf, np.inf, rng)
+        while True:
+            tried = window.trial
             sds[k] = np.exp(tried)
             evidence = _evidence(layout, sds, equations.zz, residual)
-            if evidence + tried + half_normal(sds[k], prior) > height:
+            if evidence + tried + half_normal(sds[k], prior) > height or tried == current:
                 break
-            low, high = narrow(low, high, tried, current)
+            window = shrink(window, rng)
 
 
 @kernel

@@ -1,21 +1,14 @@
-"""Slice updates of standard deviations (Neal 2003, shrinking a window of fixed width)."""
+"""Slice updates of standard deviations."""
 
 import numpy as np
 
 from bayes_edu.kernels.compile import kernel
+from bayes_edu.kernels.slicing import open_window, shrink
 
 #: On the log scale.
 WINDOW = 3.0
-#: A window has shrunk to rounding error long before this.
-MOST_TRIES = 100
 # An outcome that a covariate repeats would otherwise drive its SD to zero.
 _LEAST_SHARE_OF_PRIOR = 1e-4
-
-
-@kernel
-def narrow(low: float, high: float, refused: float, current: float) -> tuple[float, float]:
-    """Shrink a window to a refused point, keeping the current one inside."""
-    return (refused, high) if refused < current else (low, refused)
 
 
 @kernel
@@ -55,11 +48,9 @@ def draw_sd(
     """
     current = np.log(sd)
     height = _log_sd_density(current, prior, direct, mixed) + np.log(rng.random())
-    low = current - WINDOW * rng.random()
-    high = low + WINDOW
-    for _ in range(MOST_TRIES):
-        tried = low + (high - low) * rng.random()
-        if _log_sd_density(tried, prior, direct, mixed) > height:
-            return np.exp(tried)
-        low, high = narrow(low, high, tried, current)
-    return sd
+    window = open_window(current, WINDOW, -np.inf, np.inf, rng)
+    while (
+        not _log_sd_density(window.trial, prior, direct, mixed) > height and window.trial != current
+    ):
+        window = shrink(window, rng)
+    return np.exp(window.trial)

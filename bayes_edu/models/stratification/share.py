@@ -21,9 +21,9 @@ from bayes_edu.inference.tuned import sample_tuned
 from bayes_edu.models.stratification.plots import share_plot
 from bayes_edu.models.stratification.quantities import (
     GRID_POINTS,
+    columns_of,
     effect_at,
     mean_slope,
-    pooled,
     reported,
 )
 from bayes_edu.output.tables import intervals, number
@@ -66,7 +66,7 @@ def observed_share(
     draws = results(run.draws).assign(slope_per_share=mean_slope(run.draws) / scale)
 
     def rows(source: xr.Dataset, names: list[str]) -> pd.DataFrame:
-        return intervals(np.hstack([pooled(source, name) for name in names]), prob, names)
+        return intervals(np.hstack([columns_of(source, name) for name in names]), prob, names)
 
     parts = {
         "observed share": rows(draws, [*_COMPARED, "slope_per_share"]),
@@ -74,7 +74,7 @@ def observed_share(
     }
     table = pd.concat(parts, names=["stratified on", "quantity"])
     grid = pd.Index(np.linspace(np.nanmin(share), np.nanmax(share), GRID_POINTS), name="share")
-    trait = (grid.to_numpy() - centre) / scale + pooled(draws, "difficulty_mean")
+    trait = (grid.to_numpy() - centre) / scale + columns_of(draws, "difficulty_mean")
     curves = pd.DataFrame(effect_at(draws, trait), columns=grid)
     naive, latent = (number(part["mean"]["slope_per_sd"]) for part in parts.values())
     verdict = (

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayes_edu.kernels.compile import kernel
+from bayes_edu.kernels.slicing import Window, shrink
 from bayes_edu.models.stratification.measurement import (
     curvature_of,
     update_difficulties,
@@ -16,7 +17,7 @@ from bayes_edu.models.stratification.regression import (
     normal_equations,
     update_group_sds,
 )
-from bayes_edu.models.stratification.scales import MOST_TRIES, draw_sd, half_normal, narrow
+from bayes_edu.models.stratification.scales import draw_sd, half_normal
 from bayes_edu.models.stratification.state import Beliefs, Data, Layout, State
 
 
@@ -152,14 +153,14 @@ def _update_control_slope(
     current = np.arctan(state.control_slope[0] * trait_sd / state.outcome_sd[0])
     height = half_normal(state.outcome_sd[0], prior) + np.log(rng.random())
     height -= 0.5 * ((state.control_slope[0] - mean) / sd) ** 2
-    low, high = -np.pi / 2, np.pi / 2
-    for _ in range(MOST_TRIES):
-        tried = low + (high - low) * rng.random()
+    window = Window(-np.pi / 2, np.pi / 2, current, np.pi * (rng.random() - 0.5))
+    while window.trial != current:
+        tried = window.trial
         slope, noise = radius * np.sin(tried) / trait_sd, radius * np.cos(tried)
         if half_normal(noise, prior) - 0.5 * ((slope - mean) / sd) ** 2 > height:
             state.control_slope[0], state.outcome_sd[0] = slope, noise
             return
-        low, high = narrow(low, high, tried, current)
+        window = shrink(window, rng)
 
 
 @kernel

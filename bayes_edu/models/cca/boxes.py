@@ -1,0 +1,107 @@
+"""The graph's ordinal log density as a kernel, for the checks that need it at thousands of draws.
+
+It reads the normal distribution and its inverse from tables, and agrees with the graph to 1e-4.
+"""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from bayes_edu.inference.sampler import Values
+from bayes_edu.kernels.compile import kernel
+from bayes_edu.models.cca.sampler import category_bounds
+
+if TYPE_CHECKING:
+    from bayes_edu.models.cca.model import ProbabilisticCCA
+
+POINTS = 64  # of the rule that integrates over a form's latent answers
+TINY = 1e-15
+_REACH, _PER_UNIT, _CELLS = 9.0, 512, 8192
+_TAIL = 1 / 64
+# Constants, since Numba counts references to array arguments even in an inner loop.
+_STEPS = np.arange(2 * _REACH * _PER_UNIT + 2) / _PER_UNIT
+_BELOW = ndtr(_STEPS - _REACH)
+_QUANTILE = ndtri(np.arange(_CELLS) / _CELLS)
+_TAIL_QUANTILE = ndtri(np.exp(-(_STEPS**2)))
+
+
+def form_densities(model: "ProbabilisticCCA") -> Callable[[Values], np.ndarray]:
+    """Return the function from a draw to the log probability of each of the model's forms."""
+    items, sampler = model.items, model._sampler()
+    category = np.nan_to_num(items.encode(model.observed["answers"])).astype(int)
+    item, points = np.arange(len(items)), sobol_points(len(items))
+
+    def densities(draw: Values) -> np.ndarray:
+        covariance = (draw if "covariance" in draw else sampler.complete(draw))["covariance"]
+        bounds = category_bounds(draw["cutpoints"], items.categories)
+        means = model.terms @ draw["coefficients"]
+        low = np.where(model.missing, -np.inf, bounds[item, category]) - means
+        high = np.where(model.missing, np.inf, bounds[item, category + 1]) - means
+        factor = np.linalg.cholesky(covariance)
+        return log_box_probabilities(low, high, factor, points)
+
+    return densities
+
+
+def sobol_points(items: int) -> np.ndarray:
+    """Return the rule's points as (item, point). They are fixed, so the density is smooth."""
+    from scipy.stats import qmc
+
+    return np.ascontiguousarray(qmc.Sobol(items, scramble=False).random(POINTS).T + 0.5 / POINTS)
+
+
+@kernel
+def _between(table: np.ndarray, place: float) -> float:
+    whole = np.uint32(place)
+    return table[whole] + (place - whole) * (table[whole + np.uint32(1)] - table[whole])
+
+
+@kernel
+def _below(z: float) -> float:
+    if z > -_REACH:
+        return _between(_BELOW, (min(z, _REACH) + _REACH) * _PER_UNIT)
+    return math.erfc(-z / math.sqrt(2.0)) / 2 if z > -40 else 0.0
+
+
+@kernel
+def _quantile(p: float) -> float:
+    if _TAIL < p < 1 - _TAIL:
+        return _between(_QUANTILE, p * _CELLS)
+    smaller = min(p, 1 - p) if TINY < p < 1 - TINY else TINY
+    z = _between(_TAIL_QUANTILE, math.sqrt(-math.log(smaller)) * _PER_UNIT)
+    return z if p < 0.5 else -z
+
+
+@kernel
+def log_box_probabilities(
+    low: np.ndarray, high: np.ndarray, factor: np.ndarray, points: np.ndarray
+) -> np.ndarray:
+    """Return log P(low < x < high) for each row, where x is N(0, factor factor')."""
+    forms, items = low.shape
+    result, noise = np.zeros(forms), np.empty((items, POINTS))
+    centres, weights = np.empty(POINTS), np.empty(POINTS)
+    for form in range(forms):
+        weights.fill(1.0)
+        for j in range(items):
+            centres.fill(0.0)
+            for k in range(j):
+                for n in range(POINTS):
+                    centres[n] += factor[j, k] * noise[k, n]
+            least, most, sd, total = low[form, j], high[form, j], factor[j, j], 0.0
+            for n in range(POINTS):
+                down, up = (least - centres[n]) / sd, (most - centres[n]) / sd
+                # Work in the lower tail, where small probabilities keep their digits.
+                sign = -1.0 if down + up > 0 else 1.0
+                start = _below(min(sign * down, sign * up))
+                width = _below(max(sign * down, sign * up)) - start
+                place = start + width * (0.5 + sign * (points[j, n] - 0.5))
+                noise[j, n] = sign * _quantile(place)
+                weights[n] *= max(width, 1e-300)
+                total += weights[n] / POINTS
+            result[form] += math.log(total)
+            for n in range(POINTS):
+                weights[n] /= total
+    return result
