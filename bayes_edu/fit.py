@@ -16,9 +16,9 @@ from bayes_edu.checks.sensitivity import prior_sensitivity
 from bayes_edu.checks.simulation import observed_data, prior_predictive
 from bayes_edu.errors import DataError, listing, one_of, whole_number
 from bayes_edu.inference import graph as graphs
-from bayes_edu.inference.chains import require_memory
 from bayes_edu.inference.diagnostics import Diagnostics, mixing_table
 from bayes_edu.inference.draws import flatten, pooled, spaced
+from bayes_edu.inference.memory import require_memory
 from bayes_edu.inference.quiet import one_blas_thread
 from bayes_edu.inference.sampler import Run, Settings
 from bayes_edu.output.tables import PROB, Summary, html_text, intervals

@@ -18,6 +18,10 @@ from bayes_edu import models
 MODELS = [module.name for module in pkgutil.iter_modules(models.__path__)]
 
 
+def benchmarks_of(name, kind):
+    return getattr(importlib.import_module(f"benchmarks.{name}"), kind)
+
+
 def row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
@@ -40,10 +44,11 @@ def speed(arguments):
     """Worst ESS per second beside each peer, as the median ratio over seeds."""
     header("Workload", "bayes_edu", "Peer", "Peer's result", "Ratio", "Target", "Seeds")
     for name in arguments.models:
-        for workload in importlib.import_module(f"benchmarks.{name}").WORKLOADS:
+        for workload in benchmarks_of(name, "WORKLOADS"):
             if arguments.match not in workload.name:
                 continue
             workload.ours(workload.data(0), 0)  # fills the compile cache
+            workload.warm_peer()
             pairs = []
             for seed in range(1, arguments.seeds + 1):
                 data = workload.data(seed)
@@ -63,6 +68,22 @@ def speed(arguments):
             )
 
 
+def calls(arguments):
+    """Seconds for each public call. The small data run twice, so that imports are not counted."""
+    from benchmarks.calls import CASES
+
+    skipped = set(MODELS) - set(arguments.models)
+    for case in (case for name, cases in CASES.items() for case in cases if name not in skipped):
+        if arguments.match in case.name:
+            small, large = case.sizes
+            dict(case.seconds(small, refits=False))
+            times = dict(case.seconds(small, refits=True)), dict(case.seconds(large, refits=False))
+            print()
+            header(case.name, f"{small:,}", f"{large:,}")
+            for line in times[0]:
+                row(f"`{line}`", *(f"{x[line]:.2f}" if line in x else "" for x in times))
+
+
 def in_fresh_process(code, **environment):
     result = subprocess.run(
         [sys.executable, "-c", code],
@@ -75,7 +96,7 @@ def in_fresh_process(code, **environment):
 
 def large_fit(name, label):
     example_fit(name, quiet=True)
-    model = importlib.import_module(f"benchmarks.{name}").SCALE[label]()
+    model = benchmarks_of(name, "SCALE")[label]()
     started = time.perf_counter()
     fit = model._rebuilt().fit(random_seed=1, progressbar=False)
     fitted = time.perf_counter()
@@ -92,7 +113,7 @@ def scale(arguments):
     """Time and peak memory of a default fit with its predictive check, on large data."""
     header("Data", "Fit", "`ppc()`", "Peak memory", "Least ESS", "Converged")
     for name in arguments.models:
-        for label in importlib.import_module(f"benchmarks.{name}").SCALE:
+        for label in benchmarks_of(name, "SCALE"):
             if arguments.match in label:
                 code = f"from benchmarks.__main__ import *; large_fit({name!r}, {label!r})"
                 row(label, *in_fresh_process(code))
@@ -122,7 +143,7 @@ def first_use(arguments):
 
 
 if __name__ == "__main__":
-    kinds = {"speed": speed, "scale": scale, "first-use": first_use}
+    kinds = {"speed": speed, "scale": scale, "first-use": first_use, "calls": calls}
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("kind", choices=kinds)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)

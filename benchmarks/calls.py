@@ -41,12 +41,12 @@ class Case:
     calls: tuple[str, ...]
     refits: tuple[str, ...] = ()
 
-    def seconds(self, size: int) -> Iterator[tuple[str, float]]:
+    def seconds(self, size: int, refits: bool) -> Iterator[tuple[str, float]]:
         """Yield each line with its time, which includes drawing any plot that it returns."""
         with tempfile.TemporaryDirectory() as folder:
             names = {"be": be, "folder": Path(folder), **self.data(size)}
             names |= {"quiet": {"random_seed": 1, "progressbar": False}, "sav": pyreadstat}
-            for line in self.calls + self.refits * (size == self.sizes[0]):
+            for line in self.calls + self.refits * refits:
                 started = time.perf_counter()
                 exec(f"result = {line}", names)
                 if isinstance(names["result"], Plot):

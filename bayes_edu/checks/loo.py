@@ -83,7 +83,7 @@ def psis_loo(log_likelihood: xr.DataArray, efficiency: float, cores: int) -> Any
     row = log_likelihood.isel(chain=0, draw=0, drop=True)
     return ELPDDataLOO(
         elpd=float(held_out.sum()),
-        se=float(held_out.std() * held_out.size**0.5),
+        se=float(held_out.std(ddof=1) * held_out.size**0.5),
         p=float((fitted - held_out).sum()),
         n_samples=draws,
         n_data_points=held_out.size,

@@ -11,7 +11,7 @@ import xarray as xr
 
 from bayes_edu.errors import DataError, listing, unknown, whole_number
 from bayes_edu.inference import graph as graphs
-from bayes_edu.inference.chains import require_memory
+from bayes_edu.inference.memory import require_memory
 from bayes_edu.inference.sampler import Sampler, Values
 from bayes_edu.inference.settings import Seed, resolve_seed
 

@@ -1,6 +1,5 @@
 """Turn columns of text into numbers where that loses nothing, and leave the rest as text."""
 
-import re
 from collections.abc import Iterable
 from numbers import Real
 from typing import Any
@@ -8,6 +7,8 @@ from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from bayes_edu.data.summary import DataSummary
 from bayes_edu.data.table import yes_or_no
@@ -16,22 +17,18 @@ from bayes_edu.errors import DataError, listing, warn
 # What programs write for a missing value. What people type ("n/a", "absent", "-") is not here.
 MARKERS = frozenset({"NA", "NaN", "nan", "<NA>", "NULL", "null", "\\N", ".", "#NULL!"})
 _GROUPING = " \u00a0\u202f'\u2019"
+_MINUS = "\u2212"
 _OTHER_MARK = {".": ",", ",": "."}
 _NUMBER = {
-    mark: re.compile(
-        rf"[-+\u2212]?((\d+|[1-9]\d{{0,2}}([{other}{_GROUPING}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
-        r"([eE][-+]?\d+)?",
-        re.ASCII,
+    mark: (
+        rf"[-+{_MINUS}]?((\d+|[1-9]\d{{0,2}}([{other}{_GROUPING}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
+        r"([eE][-+]?\d+)?"
     )
     for mark, other in _OTHER_MARK.items()
 }
-_PLAIN = {
-    mark: str.maketrans({mark: ".", "\u2212": "-"} | dict.fromkeys(other + _GROUPING))
-    for mark, other in _OTHER_MARK.items()
-}
 # A leading zero, more digits than a float holds, or a code such as 12E3.
-_LABEL = re.compile(r"0\d+|[-+]?\d{16,}(\.0*)?|\d+[eE]\d+")
-_ROUNDED_ID = re.compile(r"\d([.,]\d{1,5})?E\+(1[1-9]|[2-9]\d)")
+_LABEL = r"0\d+|[-+]?\d{16,}(\.0*)?|\d+[eE]\d+"
+_ROUNDED_ID = r"\d([.,]\d{1,5})?E\+(1[1-9]|[2-9]\d)"
 
 
 def missing_codes(codes: Any) -> list[Any]:
@@ -42,28 +39,42 @@ def missing_codes(codes: Any) -> list[Any]:
     return values
 
 
+def _text(words: np.ndarray) -> pa.Array:
+    return pa.array(words, pa.large_string())
+
+
+def _matches(text: pa.Array, pattern: str) -> np.ndarray:
+    """Flag the cells that match as a whole. Arrow's digits are the ASCII ones."""
+    return np.array(pc.match_substring_regex(text, f"^({pattern})$"))
+
+
+def _plain(text: pa.Array, mark: str) -> pa.Array:
+    """Write numbers with a decimal point, an ASCII sign and no grouping."""
+    text = pc.replace_substring_regex(text, f"[{_OTHER_MARK[mark]}{_GROUPING}]", "")
+    return pc.replace_substring(pc.replace_substring(text, mark, "."), _MINUS, "-")
+
+
 class _Column:
     """A column as its distinct cells, so that each is examined once."""
 
     def __init__(self, name: str, cells: np.ndarray, codes: list[Any]) -> None:
         self.name, self.codes = name, codes
         self.places, self.words = pd.factorize(cells)
+        self.text = _text(self.words)
         self.counts = np.bincount(self.places)
         self.listed = self._among({str(code) for code in codes})
         self.marked = self._among(MARKERS) & ~self.listed
         self.absent = (self.words == "") | self.listed | self.marked
-        self.fits = {
-            mark: np.array([bool(number.fullmatch(word)) for word in self.words]) & ~self.absent
-            for mark, number in _NUMBER.items()
-        }
+        self.fits = {mark: _matches(self.text, n) & ~self.absent for mark, n in _NUMBER.items()}
         self.numeric = self.fits["."] | self.fits[","]
         self.holds_numbers = 2 * self.counts[self.numeric].sum() >= self.counts[~self.absent].sum()
         # The cells whose value depends on the decimal mark, and the marks that suit them all.
-        self.punctuated = [word for word in self.words[self.numeric] if "." in word or "," in word]
+        self.punctuated = self.words[self.numeric & _matches(self.text, ".*[.,].*")]
+        self.with_commas = self.words[self.numeric & _matches(self.text, ".*,.*")]
         self.marks = {mark for mark, fits in self.fits.items() if fits[self.numeric].all()}
 
     def _among(self, words: Iterable[str]) -> np.ndarray:
-        return pd.Index(self.words, dtype=object).isin(words)
+        return np.array(pc.is_in(self.text, _text(np.array(list(words), object))))
 
     def as_text(self, words: np.ndarray, absent: np.ndarray) -> Any:
         return pd.array(np.where(absent, np.nan, words), dtype="str").take(self.places)
@@ -72,26 +83,26 @@ class _Column:
         """Return numbers if every cell is one and none is a label, or else text."""
         if not self.holds_numbers:
             return self.as_text(self.words, self.absent)
-        fits, words, values = self.fits[mark], self.words.copy(), np.full(len(self.words), np.nan)
-        words[fits] = [word.translate(_PLAIN[mark]) for word in words[fits]]
-        values[fits] = words[fits].astype(float)
+        fits, values = self.fits[mark], np.full(len(self.words), np.nan)
+        words = pc.if_else(fits, _plain(self.text, mark), self.text)
+        values[fits] = words.filter(fits).cast(pa.float64())
         self.listed |= np.isin(values, [code for code in self.codes if not isinstance(code, str)])
         absent = self.absent | self.listed
-        present = words[~absent]
+        present = words.filter(~absent)
         if not (fits | absent).all() or _are_labels(present, values[~absent]):
-            return self.as_text(words, absent)
-        if not absent.any() and all(word.lstrip("+-").isdigit() for word in present):
+            return self.as_text(np.array(words, object), absent)
+        if not absent.any() and _matches(present, r"[-+]?\d+").all():
             return values.astype(np.int64)[self.places]
         return np.where(absent, np.nan, values)[self.places]
 
 
-def _are_labels(words: np.ndarray, values: np.ndarray) -> bool:
+def _are_labels(words: pa.Array, values: np.ndarray) -> bool:
     """Tell whether reading these cells as numbers could change or merge IDs."""
-    if any(map(_LABEL.fullmatch, words)):
+    if _matches(words, _LABEL).any():
         return True
     # Items 1.1 and 1.10 are different items.
-    dotted = all(re.fullmatch(r"\d+\.[1-9]\d*", word) for word in words)
-    return dotted and len(np.unique(values)) < len(set(words))
+    dotted = bool(_matches(words, r"\d+\.[1-9]\d*").all())
+    return dotted and len(np.unique(values)) < len(words.unique())
 
 
 def convert_cells(
@@ -128,9 +139,9 @@ def convert_cells(
 
 def _decimal_mark(column: _Column, shown: set[str], sep: str | None) -> str:
     """Return a column's decimal mark. ``shown`` holds those that the file's columns prove."""
-    if not (column.holds_numbers and column.punctuated):
+    if not (column.holds_numbers and column.punctuated.size):
         return "."
-    commas = [word for word in column.punctuated if "," in word]
+    commas = list(column.with_commas)
     if column.marks == {"."} or (sep in (",", None) and not commas):
         return "."
     # Between commas or in a workbook, "1,3" may as well be two ticked boxes.
@@ -162,7 +173,7 @@ def _notice_near_twins(column: _Column, summary: DataSummary) -> None:
 
 
 def _refuse_rounded_ids(column: _Column) -> None:
-    if rounded := [word for word in column.words[~column.absent] if _ROUNDED_ID.fullmatch(word)]:
+    if rounded := list(column.words[~column.absent & _matches(column.text, _ROUNDED_ID)]):
         raise DataError(
             f"Column {column.name!r} holds {listing(rounded, 3)}, which is how a spreadsheet "
             "rounds a long ID, so different IDs may have merged. Export the column again as text, "

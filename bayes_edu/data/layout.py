@@ -180,15 +180,19 @@ def _rectangle(rows: Rows, body: list[int], names: tuple[str, ...], name: str) -
     width, least = len(names), max(_filled(names), default=len(names) - 1) + 1
     check_shape(name, len(body), width)
     usual = Counter(len(rows[place]) for place in body).most_common(1)[0][0]
-    cells = np.full((len(body), width), "", dtype=object)
-    for index, place in enumerate(body):
+    cells: list[str] = []
+    most = max(width, usual)
+    for place in body:
         row = rows[place]
-        if len(row) < least or len(row) > max(width, usual) or any(row[width:]):
+        if len(row) == width:
+            cells += row
+            continue
+        if len(row) < least or len(row) > most or any(row[width:]):
             raise DataError(
                 f"Row {place + 1:,} of {name} has {len(row):,} fields where the header has "
                 f"{width:,}: {listing(row, 8)}. A field may be lost, or hold the separator without "
                 f"quotation marks. Correct the row, or pass skip=[{place + 1}] to leave it out; "
                 "header= and sep= name another header row or separator."
             )
-        cells[index, : len(row)] = row[:width]
-    return cells
+        cells += (row + ("",) * width)[:width]
+    return np.fromiter(cells, object, len(cells)).reshape(len(body), width)

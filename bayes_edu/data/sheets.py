@@ -30,11 +30,12 @@ def read_delimited(file: Path, sep: str | None, encoding: str | None) -> tuple[R
     text = _decode(file, encoding)
     sep = sep or _separator(text, file)
     rows: Rows = []
+    name = file.name
     try:
         for row in _split(text, sep):
             # Interning stores each answer once, however often it occurs.
             rows.append(tuple(map(sys.intern, map(str.strip, row))))
-            check_shape(file.name, len(rows), len(row))
+            check_shape(name, len(rows), len(row))
     except csv.Error as error:
         raise DataError(
             f"Row {len(rows) + 1:,} of {file.name} has a misplaced or unclosed quotation mark, or "

@@ -1,17 +1,12 @@
 """A run's chains, advanced side by side on threads, within a memory budget."""
 
-import math
 from concurrent.futures import Executor
 
 import numpy as np
-import psutil
 import xarray as xr
 
-from bayes_edu.errors import DataError
+from bayes_edu.inference.memory import plan_memory
 from bayes_edu.inference.sampler import Sampler, Settings
-
-_FEWEST_JOINT_DRAWS = 25  # for each chain
-_PEAK_OVER_STORED = 4  # PyMC's trace, its copy, the aligned draws and their diagnostics
 
 
 class Chains:
@@ -33,7 +28,7 @@ class Chains:
             for name in sampler.person_level
         }
         person_bytes = sum(example[name].size * dtype.itemsize for name, dtype in dtypes.items())
-        self.stride = _plan_memory(8 * self.shape[1], person_bytes, settings)
+        self.stride = plan_memory(8 * self.shape[1], person_bytes, settings)
         slots = (settings.chains, settings.draws // self.stride)
         self._people = {
             name: np.empty(slots + example[name].shape, dtype) for name, dtype in dtypes.items()
@@ -112,26 +107,3 @@ class Chains:
             coords = {"statistic": ["mean", "sd"]} | {d: self.sampler.coords[d] for d in dims}
             summaries[name] = xr.DataArray([total / count, sd], coords, ("statistic", *dims))
         return xr.Dataset(summaries) if summaries else None
-
-
-def _plan_memory(shared_bytes: int, person_bytes: int, settings: Settings) -> int:
-    """Return the spacing of person-level draws, or refuse a fit that cannot be stored."""
-    total = settings.draws * settings.chains
-    stride = math.ceil(total * person_bytes / (settings.memory_budget * 1e9))
-    stride = max(1, min(stride, settings.draws // _FEWEST_JOINT_DRAWS))
-    require_memory(
-        total * (_PEAK_OVER_STORED * shared_bytes + 2 * person_bytes / stride),
-        "This fit",
-        "Ask for fewer draws or chains, or a smaller memory_budget.",
-    )
-    return stride
-
-
-def require_memory(size: float, job: str, remedy: str) -> None:
-    """Refuse a job of ``size`` bytes that the free memory cannot hold."""
-    free = psutil.virtual_memory().available
-    if size > free:
-        raise DataError(
-            f"{job} needs about {size / 1e9:,.1f} GB of memory, "
-            f"and {free / 1e9:,.1f} GB is free. {remedy}"
-        )

@@ -7,9 +7,9 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bayes_edu.inference.chains import require_memory
 from bayes_edu.inference.diagnostics import Diagnostics, mixing_table
 from bayes_edu.inference.draws import points
+from bayes_edu.inference.memory import require_memory
 from bayes_edu.inference.quiet import quiet_pymc
 from bayes_edu.inference.sampler import Run, Sampler, Settings
 from bayes_edu.inference.tuned import sample_tuned

@@ -114,6 +114,17 @@ def test_the_graphs_likelihood_is_scipys(likelihood):
     np.testing.assert_allclose(ours, expected, atol=0.02 if model.ordinal else 1e-8)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_checks_ordinal_likelihood_is_the_graphs(seed):
+    model = small_model("ordinal", "regularized", 40, x=4, y=3)
+    graph, names = model.to_pymc(), ["answers", "link_scale"]
+    # Parameters from the prior make some forms very improbable, which tries the tails.
+    draw = graphs.simulator(graph, list(model._sampler().free), (), seed)({})
+    ours, graphs_own = (f(graph, names, 0)(draw) for f in (model._log_density, graphs.log_density))
+    for name in names:
+        np.testing.assert_allclose(ours[name], graphs_own[name], rtol=1e-4)
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bayes_edu.ConvergenceWarning")
 @pytest.mark.parametrize(("likelihood", "prior"), VARIANTS)

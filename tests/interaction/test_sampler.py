@@ -7,6 +7,8 @@ import pytest
 
 import bayes_edu as be
 from bayes_edu.checks.criterion import outliers
+from bayes_edu.models.interaction.slots import redraw_factor
+from bayes_edu.models.interaction.weak import update_weak_factor
 from tests.statistical import agreement, assert_passes, geweke
 
 
@@ -36,6 +38,27 @@ def test_geweke(option):
 def test_geweke_at_length(option):
     z = geweke(small_model(**OPTIONS[option]), replicates=3000, rounds=8, sweeps=5, seed=1)
     print(f"{option}: largest |z| {z.abs().max():.2f} of {len(z)}")
+    assert_passes(z)
+
+
+def weak_steps_alone(sampler):
+    def sweep(state, data, priors, rng, sweeps, tuning):
+        for _ in range(sweeps):
+            update_weak_factor(state, data, priors, rng)
+        for term in range(state.rank[0], state.factor_scale.size if sweeps else 0):
+            redraw_factor(state, data, priors, term + 1, rng)
+        sampler.sweep(state, data, priors, rng, 0, tuning)
+
+    return replace(sampler, sweep=sweep)
+
+
+@pytest.mark.parametrize("shape", [(7, 4), (4, 7)])
+def test_geweke_on_the_weak_factors_steps_alone(shape):
+    """In a whole sweep the other updates would hide a small error. Wide means couple the terms."""
+    priors = {"factor_mean": 1.5, "intercept": 1.0, "rank": {"odds": 4, "power": 0.5}}
+    model = small_model(*shape, student_variables=["age"], covariates=["grade"], priors=priors)
+    z = geweke(model, replicates=600, rounds=4, alter=weak_steps_alone)
+    assert "rank" in z
     assert_passes(z)
 
 

@@ -45,6 +45,18 @@ def test_an_edit_to_an_imported_kernel_recompiles_and_nothing_is_written_beside_
     assert len(list(source.iterdir())) == 2
 
 
+def test_a_seed_gives_the_same_draws_from_a_fresh_and_from_a_cached_sampler(tmp_path):
+    code = (
+        "from bayes_edu.models.elastic_net.example import example\n"
+        "print(example().fit(random_seed=1, progressbar=False).raw['penalty'].values.tolist())"
+    )
+    # Bounds checks would stop sums from being reordered, which is what could differ.
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_BOUNDSCHECK": "0"}
+    fresh, cached = (run("-c", code, env=environment).stdout.split() for _ in range(2))
+    assert len(fresh) == 4000
+    assert fresh == cached
+
+
 def test_the_command_line_prints_a_verdict_and_writes_a_report(tmp_path):
     result = run("-m", "bayes_edu", "cca", "--out", tmp_path / "reports")
     assert "Converged" in result.stdout

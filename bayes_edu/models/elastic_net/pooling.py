@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_edu.inference.chains import require_memory
 from bayes_edu.inference.diagnostics import Diagnostics
 from bayes_edu.inference.draws import flatten
+from bayes_edu.inference.memory import require_memory
 from bayes_edu.inference.sampler import Run, Settings
 
 if TYPE_CHECKING:

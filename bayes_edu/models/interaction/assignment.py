@@ -12,7 +12,7 @@ from bayes_edu.checks.result import CheckResult
 from bayes_edu.data.labels import as_labels
 from bayes_edu.data.table import Table
 from bayes_edu.errors import DataError, listing, whole_number
-from bayes_edu.inference.chains import require_memory
+from bayes_edu.inference.memory import require_memory
 from bayes_edu.models.interaction.people import People
 from bayes_edu.models.interaction.prediction import completed, pair_contrast
 from bayes_edu.output.figures import forest

@@ -9,8 +9,8 @@ from scipy.special import ndtri
 
 from bayes_edu.data.labels import locate
 from bayes_edu.data.table import Table
-from bayes_edu.inference.chains import require_memory
 from bayes_edu.inference.draws import pooled, spaced
+from bayes_edu.inference.memory import require_memory
 from bayes_edu.kernels.compile import kernel
 from bayes_edu.models.interaction.identify import factor_scales
 from bayes_edu.models.interaction.people import People

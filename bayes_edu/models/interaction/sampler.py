@@ -143,8 +143,8 @@ def tuned_sampler(model: "InteractionFactorAnalysis") -> Sampler:
     covariates = np.column_stack([np.ones(scores.size), model.covariates]).copy(order="C")
     # The mean number of scores of the person behind a score.
     degrees = [np.average(p.counts, weights=p.counts) for p in (students, teachers)]
-    # A factor stands out from noise at about this scale over 1.5 (Kesten and Stigum's bound).
-    limit = 1.5 * np.prod(np.subtract(degrees, 1)) ** -0.25
+    # A factor stands out from noise at about half this scale (the Kesten-Stigum bound).
+    limit = 2 * np.prod(np.subtract(degrees, 1)) ** -0.25
     data = Data(
         students=_side_data(model, students, teachers, covariates),
         teachers=_side_data(model, teachers, students, covariates),
@@ -154,7 +154,7 @@ def tuned_sampler(model: "InteractionFactorAnalysis") -> Sampler:
         cells=monitored_cells(len(students), len(teachers)),
         door=min(2 * (scores.size * min(degrees)) ** -0.25, limit),
         limit=limit,
-        weak_steps=int(np.clip(4 * min(degrees), 32, 64)),
+        weak_steps=int(np.clip(4 * min(degrees), 16, 64)),
     )
     fixed = [
         priors["intercept"],

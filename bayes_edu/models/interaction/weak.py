@@ -200,7 +200,9 @@ def update_weak_factor(
     level = state.fixed[0] + scale * students.centre * teachers.centre
     squares = _fill_residuals(state, data, students, teachers, level, term)
     # The factor could sit in any of ``term`` slots, and is picked one time in ``weak``.
-    log_odds = priors.log_rank[term] - priors.log_rank[term - 1] + np.log(term / weak)
+    log_odds = np.inf  # a fixed rank keeps it
+    if priors.log_rank.size:
+        log_odds = priors.log_rank[term] - priors.log_rank[term - 1] + np.log(term / weak)
     many, few = (students, teachers)
     if students.values.size < teachers.values.size:
         many, few = few, many

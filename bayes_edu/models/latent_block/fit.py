@@ -12,8 +12,8 @@ from scipy.optimize import linear_sum_assignment
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.errors import one_of, unknown, whole_number
 from bayes_edu.fit import Fit, estimates
-from bayes_edu.inference.chains import require_memory
 from bayes_edu.inference.draws import pooled, spaced
+from bayes_edu.inference.memory import require_memory
 from bayes_edu.inference.sampler import Run, Settings
 from bayes_edu.inference.settings import Seed, resolve_seed
 from bayes_edu.models.latent_block.findings import BORDERLINE, findings, smooth_scale_sentence

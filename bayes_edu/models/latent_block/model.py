@@ -17,7 +17,7 @@ from bayes_edu.checks.result import CheckResult
 from bayes_edu.checks.simulation import Simulation
 from bayes_edu.data.summary import DataSummary
 from bayes_edu.errors import DataError, whole_number
-from bayes_edu.inference.chains import require_memory
+from bayes_edu.inference.memory import require_memory
 from bayes_edu.inference.sampler import Run, Sampler, Settings, Values
 from bayes_edu.inference.settings import Seed
 from bayes_edu.model import Model, Statistics
