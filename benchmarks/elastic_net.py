@@ -69,6 +69,7 @@ WORKLOADS = [
 ]
 
 SCALE = {
+    "Survey: 1,647 x 162": lambda: be.ElasticNetLogit(survey()),
     "Survey: 16,470 x 162": lambda: be.ElasticNetLogit(survey(16_470)),
     "Survey: 20,000 x 1,000": lambda: be.ElasticNetLogit(survey(20_000, 1_000)),
     "Survey: 200 x 2,000": lambda: be.ElasticNetLogit(survey(200, 2_000)),

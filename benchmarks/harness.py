@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import xarray as xr
+from numba.core import event
 
 from bayes_edu.inference.diagnostics import Diagnostics, mixing_table
+from bayes_edu.inference.quiet import one_blas_thread
 
 
 @dataclass(frozen=True)
@@ -38,21 +40,28 @@ class Workload:
     theirs: Callable[[Any, int], Measure]
 
 
+def _timed[R](call: Callable[[], R], with_compiling: bool) -> tuple[R, float]:
+    """Time a call. A peer compiles a graph for each data set, and is not charged for Numba's part."""
+    compiling: list[float] = []
+    started = time.perf_counter()
+    with event.install_timer("numba:compiler_lock", compiling.append):
+        result = call()
+    return result, time.perf_counter() - started - (0 if with_compiling else sum(compiling))
+
+
 def time_fit(build: Callable[[], Any], seed: int, **options: Any) -> Measure:
     """Time one of our fits, from the DataFrame to the returned fit."""
-    started = time.perf_counter()
-    fit = build().fit(random_seed=seed, progressbar=False, **{"cores": 2} | options)
-    seconds = time.perf_counter() - started
+    options = {"random_seed": seed, "progressbar": False, "cores": 2} | options
+    fit, seconds = _timed(lambda: build().fit(**options), options.get("sampler") != "nuts")
     return Measure(seconds, fit.diagnostics.min_ess, fit.diagnostics.converged)
 
 
 def time_peer(sample: Callable[[], Any], reported: Callable[[Any], xr.Dataset]) -> Measure:
     """Time a peer's sampling. Deriving and diagnosing its reported quantities is not counted."""
     logging.getLogger("pymc").setLevel(logging.ERROR)
-    started = time.perf_counter()
-    with warnings.catch_warnings(action="ignore"):
-        result = sample()
-    seconds = time.perf_counter() - started
+    # BLAS threads would compete with the chains for the two cores.
+    with warnings.catch_warnings(action="ignore"), one_blas_thread():
+        result, seconds = _timed(sample, with_compiling=False)
     draws = reported(result)
     diagnostics = Diagnostics(mixing_table(draws), draws.sizes["chain"] * draws.sizes["draw"])
     return Measure(seconds, diagnostics.min_ess, diagnostics.converged)

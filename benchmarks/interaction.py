@@ -7,14 +7,13 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
 import bayes_edu as be
+from bayes_edu.inference.draws import SAMPLE
 from bayes_edu.models.interaction.sampler import monitored_cells
 from benchmarks.harness import Workload, time_fit, time_peer
 
 RANK = 3
-SAMPLE = ("chain", "draw")
 
 
 def school(students, teachers, observed, seed):
@@ -23,6 +22,10 @@ def school(students, teachers, observed, seed):
 
 def ours(scores, seed, **options):
     return time_fit(lambda: be.InteractionFactorAnalysis(scores, rank=RANK), seed, **options)
+
+
+def chosen_rank(scores, seed):
+    return time_fit(lambda: be.InteractionFactorAnalysis(scores), seed)
 
 
 def codes(scores):
@@ -94,8 +97,7 @@ def myfm(scores, seed):
         cells = fitted_cells(mean, a, b, u, v)
         return xr.Dataset({"sds": ((*SAMPLE, "source"), np.dstack(sds)), "fitted": cells})
 
-    with threadpool_limits(1):
-        return time_peer(sample, reported)
+    return time_peer(sample, reported)
 
 
 dense, thin = partial(school, 1000, 100, 0.15), partial(school, 1276, 72, 0.044)
@@ -103,6 +105,9 @@ WORKLOADS = [
     Workload("School, 1,000 x 100", "plain PyMC", 30, dense, ours, plain_pymc),
     Workload("School, on one core", "myfm", 2, dense, partial(ours, cores=1), myfm),
     Workload("Sparse school, 1,276 x 72", "plain PyMC", 20, thin, ours, plain_pymc),
+    # NUTS cannot choose a rank, so the peer is told the true one.
+    Workload("School, choosing the rank", "plain PyMC", 10, dense, chosen_rank, plain_pymc),
+    Workload("Sparse school, choosing the rank", "plain PyMC", 10, thin, chosen_rank, plain_pymc),
 ]
 
 
@@ -113,5 +118,7 @@ def _model(*design, **options):
 SCALE = {
     "School": partial(_model, 1000, 100, 0.15, rank=RANK),
     "School, ten times the students": partial(_model, 10_000, 100, 0.15, rank=RANK),
+    "School, choosing the rank": partial(_model, 1000, 100, 0.15),
+    "School, choosing the rank, ten times the students": partial(_model, 10_000, 100, 0.15),
     "1,000,000 scores, 100,000 students, 5,000 teachers": partial(_model, 100_000, 5000, 0.002),
 }

@@ -103,6 +103,7 @@ WORKLOADS = [
 ]
 
 SCALE: dict[str, Callable[[], be.LatentPrincipalStratification]] = {
+    "Trial": lambda: _model(_trial(TRIAL, 0)),
     "Trial, ten times the size": lambda: _model(_trial(tuple(10 * n for n in TRIAL), 0)),
     "Trial of 50,000 students and 1,000,000 responses": lambda: _model(
         _trial((50_000, 2000, 400, 1_010_000), 0)

@@ -29,16 +29,18 @@ def gather_moments(
 
     A residual is a score less everything that does not involve this side.
     """
-    size, moments = terms.size, side.moments
-    features, products, offsets = other.features, other.products, other.work[0]
+    size, moments, offsets = terms.size, side.moments, other.work[0]
+    pairs = entry(size, 0)
+    wide, narrow = -(-pairs // LANES) * LANES, -(-size // LANES) * LANES
+    # Rows are no longer than these terms need, so that more of them stay in the cache.
+    features = other.features[: offsets.size * narrow].reshape(offsets.size, narrow)
+    products = other.products[: offsets.size * wide].reshape(offsets.size, wide)
     for j in range(offsets.size):
         offsets[j] = intercept + other.scale[0] * other.raw[0, j]
         for a in range(size):
             features[j, a] = value = other.raw[terms[a], j] if terms[a] else 1.0
             for b in range(a + 1):
                 products[j, entry(a, b)] = value * features[j, b]
-    pairs = entry(size, 0)
-    wide, narrow = -(-pairs // LANES) * LANES, -(-size // LANES) * LANES
     gram, cross = np.empty(wide), np.empty(narrow)
     partners, adjusted, squares = data.partners, side.adjusted, 0.0
     for i in range(moments.shape[1]):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _MONITORED_CELLS = 200
 _SPARE_FACTORS = 3
 _PILOT_SWEEPS = 100
+_MOST_WORK = 10_000_000  # scores times sweeps for each draw; it ends a default fit within an hour
 
 
 def monitored_cells(students: int, teachers: int) -> np.ndarray:
@@ -58,8 +59,8 @@ def _side(values: Values, role: str, data: SideData, adjusted: np.ndarray) -> Si
         steps=np.full(2, min(1.0, 2 / np.sqrt(adjusted.size))),
         moments=np.zeros((entries, people)),
         reduced=np.zeros((2, entries, people)),
-        features=np.zeros((people, -(-terms // LANES) * LANES)),
-        products=np.zeros((people, -(-(entries - terms) // LANES) * LANES)),
+        features=np.zeros(people * -(-terms // LANES) * LANES),
+        products=np.zeros(people * -(-(entries - terms) // LANES) * LANES),
         work=np.zeros((terms + 2, people)),
     )
 
@@ -195,5 +196,5 @@ def tuned_sampler(model: "InteractionFactorAnalysis") -> Sampler:
         person_level=("student_raw", "teacher_raw"),
         warmup=300 if model.rank is None else 100,
         sweeps=2 if model.rank is None else 1,
-        max_sweeps=256,
+        max_sweeps=int(np.clip(_MOST_WORK // scores.size, 8, 256)),
     )

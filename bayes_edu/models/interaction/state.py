@@ -60,8 +60,8 @@ class Side(NamedTuple):
     steps: np.ndarray  # the Metropolis steps for the noise
     moments: np.ndarray  # (entry, person): see collapse.gather_moments
     reduced: np.ndarray  # two buffers like moments: see collapse.integrate
-    features: np.ndarray  # (person, term): the other side's regressors
-    products: np.ndarray  # (person, entry): their products in pairs
+    features: np.ndarray  # room for (person, term): the other side's regressors
+    products: np.ndarray  # room for (person, entry): their products in pairs
     work: np.ndarray  # (term + 2, person)
 
 
