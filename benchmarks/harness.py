@@ -41,7 +41,7 @@ class Workload:
 
 
 def _timed[R](call: Callable[[], R], with_compiling: bool) -> tuple[R, float]:
-    """Time a call. A peer compiles a graph for each data set, and is not charged for Numba's part."""
+    """Time a call. A peer is not charged for Numba compiling its graph."""
     compiling: list[float] = []
     started = time.perf_counter()
     with event.install_timer("numba:compiler_lock", compiling.append):

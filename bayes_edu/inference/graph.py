@@ -38,7 +38,7 @@ def _uniform_below(_: Any, node: Any) -> list[Any]:
     """Draw a Bernoulli variable as a uniform below its chance; SciPy takes five times as long."""
     rng, size, chance = node.inputs
     size = chance.shape if rv_size_is_none(size) else size
-    after, uniform = pt.random.uniform(size=size, rng=rng).owner.outputs
+    after, uniform = pt.random.uniform(size=size, rng=rng, return_next_rng=True)
     return [after, pt.lt(uniform, chance).astype(node.outputs[1].dtype)]
 
 
