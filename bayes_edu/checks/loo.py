@@ -75,7 +75,7 @@ def psis_loo(log_likelihood: xr.DataArray, efficiency: float, cores: int) -> Any
     limit = min(1 - 1 / np.log10(draws), 0.7)
     if unreliable := int((shape > limit).sum()):
         warn(
-            f"The estimated shape parameter of the Pareto distribution is above {limit:.2f} for "
+            f"Estimated shape parameters of the Pareto tail are above {limit:.2f} for "
             f"{unreliable:,} of {shape.size:,} observations, so leave-one-out is unreliable for "
             "them. Use model.cross_validate().",
             UserWarning,

@@ -95,7 +95,8 @@ def test_geweke_catches_a_shifted_penalty_prior():
         priors = sampler.priors._replace(penalty_mu=sampler.priors.penalty_mu + 0.6)
         return replace(sampler, priors=priors)
 
-    assert len(outliers(geweke(survey(24, 3, 4), replicates=250, rounds=3, sweeps=4, alter=plant)))
+    z = geweke(survey(24, 3, 4), replicates=1000, rounds=3, sweeps=4, alter=plant)
+    assert "penalty" in outliers(z)
 
 
 def test_without_data_the_sampler_returns_the_hyperprior():

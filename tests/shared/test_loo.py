@@ -16,7 +16,7 @@ def labelled(values):
     return xr.DataArray(values, rows, ("chain", "draw", "row"), name="y")
 
 
-@pytest.mark.filterwarnings("ignore:.*shape parameter of")
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 @given(st.integers(0, 99), st.integers(15, 900), st.floats(0.05, 1), st.floats(0.1, 2))
 def test_every_field_equals_arvizs(seed, draws, efficiency, spread):
     values = labelled(-((np.random.default_rng(seed).normal(1, spread, (2, draws, 60))) ** 2) / 2)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _MONITORED_CELLS = 200
 _SPARE_FACTORS = 3
 _PILOT_SWEEPS = 100
-_MOST_WORK = 10_000_000  # scores times sweeps for each draw; it ends a default fit within an hour
+_MOST_WORK = 10_000_000  # scores times sweeps for each draw, so that a default fit ends
 
 
 def monitored_cells(students: int, teachers: int) -> np.ndarray:
