@@ -105,6 +105,8 @@ def in_fresh_process(code, **environment):
 def large_fit(name, label):
     example_fit(name, quiet=True)
     model = benchmarks_of(name, "SCALE")[label]()
+    if name == "cca":  # its example compiles only the ordinal sweep
+        model.prior_predictive(1)
     started = time.perf_counter()
     fit = model._rebuilt().fit(random_seed=1, progressbar=False)
     fitted = time.perf_counter()
