@@ -237,3 +237,21 @@ def test_predictive_check_fails_where_it_should(fit, school):
 def test_rank_questions_need_a_chosen_rank(fit):
     with pytest.raises(be.DataError, match="rank=None"):
         fit.interaction_probability()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_pricing_seats_keeps_the_best_assignment(seed):
+    from scipy.optimize import linear_sum_assignment
+
+    from bayes_edu.models.interaction.assignment import _under_capacity
+
+    rng = np.random.default_rng(seed)
+    expected = rng.normal(size=(30, 7)) + 3 * rng.normal(size=7)
+    expected[rng.random(expected.shape) < 0.1] = -np.inf
+    seats = np.append(0, rng.integers(5, 9, 6))
+    rows, teacher = _under_capacity(expected, seats)
+    by_seat = np.repeat(expected, seats, axis=1)
+    best = by_seat[linear_sum_assignment(by_seat, maximize=True)].sum()
+    assert (np.bincount(teacher, minlength=7) <= seats).all()
+    assert rows.tolist() == list(range(30))
+    assert expected[rows, teacher].sum() == pytest.approx(best)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.data.labels import as_labels
@@ -56,6 +57,31 @@ def _seats(capacity: Any, teachers: People) -> np.ndarray:
     return seats
 
 
+def _prices(worth: np.ndarray, seats: np.ndarray) -> np.ndarray:
+    """Return prices at which about as many rows prefer each column as it has seats (Sinkhorn)."""
+    prices, spread = np.zeros(seats.size), worth[np.isfinite(worth)].std() or 1.0
+    for temperature in spread * np.geomspace(1, 0.003, 150):
+        demand = softmax((worth - prices) / temperature, axis=1).sum(axis=0)
+        prices += temperature * np.log(np.clip(demand / seats, 0.1, 10))
+    return prices
+
+
+def _seat_values(expected: np.ndarray, seats: np.ndarray) -> np.ndarray:
+    """Return each student's value of each seat, in a form that the solver finds easy.
+
+    It is slow when all want the same teachers. With a blank row for each spare seat, every seat is
+    taken, so charging for seats changes no solution.
+    """
+    spare, used = seats.sum() - len(expected), seats > 0
+    expected, seats = expected[:, used], seats[used]
+    if 0 <= spare <= len(expected) and np.isfinite(expected).any(axis=1).all():
+        expected = np.vstack(
+            [expected - expected.max(axis=1, keepdims=True), np.zeros((spare, seats.size))]
+        )
+        expected -= _prices(expected, seats)
+    return np.repeat(expected, seats, axis=1)
+
+
 def _under_capacity(expected: np.ndarray, seats: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Solve the assignment problem, with one column for each seat."""
     from scipy.optimize import linear_sum_assignment
@@ -71,10 +97,12 @@ def _under_capacity(expected: np.ndarray, seats: np.ndarray) -> tuple[np.ndarray
         expected[rows, best]
     ).all():
         return rows, best
-    teacher = np.repeat(np.arange(seats.size), np.minimum(seats, np.isfinite(expected).sum(axis=0)))
-    require_memory(16.0 * students * teacher.size, "This assignment", "Place one grade at a time.")
+    seats = np.minimum(seats, np.isfinite(expected).sum(axis=0))
+    teacher = np.repeat(np.arange(seats.size), seats)
+    require_memory(32.0 * students * teacher.size, "This assignment", "Place one grade at a time.")
     try:
-        rows, seat = linear_sum_assignment(expected[:, teacher], maximize=True)
+        rows, seat = linear_sum_assignment(_seat_values(expected, seats), maximize=True)
+        rows, seat = rows[:students], seat[:students]
     except ValueError:
         rows = rows[:0]
     if rows.size < students:
