@@ -19,7 +19,6 @@ from bayes_edu.inference import graph as graphs
 from bayes_edu.inference.diagnostics import Diagnostics, mixing_table
 from bayes_edu.inference.draws import flatten, pooled, spaced
 from bayes_edu.inference.memory import require_memory
-from bayes_edu.inference.quiet import one_blas_thread
 from bayes_edu.inference.sampler import Run, Settings
 from bayes_edu.output.tables import PROB, Summary, html_text, intervals
 
@@ -193,8 +192,7 @@ class Fit[M: "Model"](ABC):
         else:
             free = [rv.name for rv in graph.free_RVs]
             function = graphs.simulator(graph, names, free, self.settings.seed)
-        with one_blas_thread():
-            return graphs.over_draws(graph, function, draws)
+        return graphs.over_draws(graph, function, draws)
 
     def loo(self, var_name: str | None = None) -> Any:
         """Estimate out-of-sample fit by PSIS-LOO, as ``az.loo`` does; warn where it is unreliable.

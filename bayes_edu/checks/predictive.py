@@ -14,7 +14,6 @@ from bayes_edu.errors import listing, whole_number
 from bayes_edu.inference import graph as graphs
 from bayes_edu.inference.draws import points, spaced
 from bayes_edu.inference.quiet import one_blas_thread
-from bayes_edu.inference.sampler import Values
 from bayes_edu.output.tables import intervals
 
 if TYPE_CHECKING:
@@ -43,21 +42,20 @@ def _tabulate(rows: Sequence["Statistics"]) -> pd.DataFrame:
 def predictive_check(fit: "Fit", draws: int | None) -> CheckResult:
     """Set each of the model's statistics against its replicates. See ``Fit.ppc``."""
     model, graph = fit.model, fit.model.to_pymc()
-    cells = sum(values.size for values in model.observed.values())
     if draws is None:
+        cells = sum(values.size for values in model.observed.values())
         draws = int(np.clip(_USUAL_WORK // cells, 100, 400))
     draws = whole_number("draws", draws, least=20)
     free = [rv.name for rv in graph.free_RVs]
     replicate = graphs.simulator(graph, list(model.observed), free, fit.settings.seed)
-
-    def describe(draw: Values, fake: Values) -> tuple["Statistics", "Statistics"]:
-        real = model._discrepancies(model.observed, draw)
-        return {**fixed, **real}, {**model._statistics(fake), **model._discrepancies(fake, draw)}
-
+    real_rows, fake_rows = [], []
     with one_blas_thread():
         fixed = model._statistics(model.observed)
-        rows = [describe(draw, replicate(draw)) for draw in points(spaced(fit.raw, draws))]
-    real, replicated = (_tabulate(side) for side in zip(*rows, strict=True))
+        for draw in points(spaced(fit.raw, draws)):
+            fake = replicate(draw)
+            real_rows.append({**fixed, **model._discrepancies(model.observed, draw)})
+            fake_rows.append({**model._statistics(fake), **model._discrepancies(fake, draw)})
+    real, replicated = _tabulate(real_rows), _tabulate(fake_rows)
     real = real.dropna(axis=1, how="all")
     replicated = replicated.reindex(columns=real.columns).dropna(axis=1, how="all")
     excess = replicated - real[replicated.columns]

@@ -12,7 +12,6 @@ from bayes_edu.checks.result import CheckResult
 from bayes_edu.errors import listing
 from bayes_edu.inference import graph as graphs
 from bayes_edu.inference.draws import flatten, spaced
-from bayes_edu.inference.quiet import one_blas_thread
 from bayes_edu.inference.sampler import Values
 
 if TYPE_CHECKING:
@@ -37,8 +36,7 @@ def prior_sensitivity(fit: "Fit") -> CheckResult:
         terms = density(point)
         return {part: np.asarray(sum(terms[n].sum() for n in parts[part])) for part in parts}
 
-    with one_blas_thread():
-        logs = graphs.over_draws(graph, totals, draws)
+    logs = graphs.over_draws(graph, totals, draws)
     reported = fit.reported.drop_vars(model.monitors, errors="ignore")
     names, values = flatten(reported.sel(draw=draws.draw))
     varies = np.ptp(values, axis=(1, 2)) > 0

@@ -18,6 +18,7 @@ from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.tensor.random.basic import BernoulliRV
 
 from bayes_edu.inference.draws import points
+from bayes_edu.inference.quiet import one_blas_thread
 from bayes_edu.inference.sampler import Values
 
 # Below this many values in all, NumPy finishes before Numba would have compiled.
@@ -94,9 +95,10 @@ def over_draws(
     """Apply a compiled function to one draw at a time, and label the results."""
     shape = (draws.sizes["chain"], draws.sizes["draw"])
     arrays: dict[str, np.ndarray] = {}
-    for index, point in zip(np.ndindex(shape), points(draws), strict=True):
-        for name, value in function(point).items():
-            if name not in arrays:
-                arrays[name] = np.empty(shape + value.shape, value.dtype)
-            arrays[name][index] = value
+    with one_blas_thread():
+        for index, point in zip(np.ndindex(shape), points(draws), strict=True):
+            for name, value in function(point).items():
+                if name not in arrays:
+                    arrays[name] = np.empty(shape + value.shape, value.dtype)
+                arrays[name][index] = value
     return labelled(graph, arrays, {dim: draws[dim].to_numpy() for dim in ("chain", "draw")})

@@ -4,7 +4,7 @@ Numba cannot pass a density to a kernel, so the caller keeps the loop::
 
     level = log_density(current) - rng.standard_exponential()
     window = open_window(current, width, -np.inf, np.inf, rng)
-    while not log_density(window.trial) > level and window.trial != current:
+    while not (window.closed or log_density(window.trial) > level):
         window = shrink(window, rng)
 """
 
@@ -24,6 +24,7 @@ class Window(NamedTuple):
     high: float
     current: float
     trial: float
+    closed: bool  # nothing is left to try, and the trial is the current point
 
 
 @kernel
@@ -33,13 +34,14 @@ def open_window(
     """Place a window at random about ``current``, and cut it to the density's support."""
     low = current - width * rng.random()
     low, high = max(low, least), min(low + width, most)
-    return Window(low, high, current, low + (high - low) * rng.random())
+    return Window(low, high, current, low + (high - low) * rng.random(), False)
 
 
 @kernel
 def shrink(window: Window, rng: np.random.Generator) -> Window:
-    """Shrink to the refused point. Once nothing is left, the trial is the current point."""
-    low, high, current, refused = window
+    """Shrink to the refused point. The window closes in the end, even if it holds NaN."""
+    low, high, current, refused, _ = window
     low, high = (refused, high) if refused < current else (low, refused)
-    left = high - low > _ROUNDING * (abs(current) if current else 1.0)
-    return Window(low, high, current, low + (high - low) * rng.random() if left else current)
+    if _ROUNDING * (abs(current) if current else 1.0) < high - low < np.inf:
+        return Window(low, high, current, low + (high - low) * rng.random(), False)
+    return Window(low, high, current, current, True)

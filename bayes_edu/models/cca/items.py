@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayes_edu.data.table import Table, yes_or_no
 from bayes_edu.errors import DataError, listing, unknown
+from bayes_edu.kernels.compile import kernel
 
 MAX_CATEGORIES = 21
 
@@ -30,12 +31,20 @@ def read_item(table: Table, column: Any, labels: Sequence[str] = ()) -> pd.Serie
     return table.numbers(column, missing=True)
 
 
+@kernel
 def one_answer_throughout(answers: np.ndarray) -> np.ndarray:
     """Flag the forms that answer several items, all alike."""
-    if not answers.shape[1]:
-        return np.zeros(len(answers), bool)
-    alike = np.fmin.reduce(answers, axis=1) == np.fmax.reduce(answers, axis=1)
-    return alike & ((~np.isnan(answers)).sum(axis=1) > 1)
+    flags = np.empty(answers.shape[0], np.bool_)
+    for form in range(flags.size):
+        least, most, answered = np.inf, -np.inf, 0
+        for j in range(answers.shape[1]):
+            answer = answers[form, j]
+            if not np.isnan(answer):
+                least, most, answered = min(least, answer), max(most, answer), answered + 1
+                if least < most:
+                    break
+        flags[form] = least == most and answered > 1
+    return flags
 
 
 def stated_scales(scale: Any, names: Sequence[Any]) -> Scales:

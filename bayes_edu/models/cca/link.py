@@ -314,14 +314,14 @@ def update_x_side(
 def _assemble(state: State, link: np.ndarray, gram: np.ndarray) -> None:
     """Store A and B, and the joint precision that they imply."""
     rank, split = state.rank[0], state.x_included.size
-    x_rows, first = x_link(state, rank), np.int64(0)
+    x_rows = x_link(state, rank)
     state.x_link.fill(0.0)
     state.y_link.fill(0.0)
     assign(state.x_link, x_rows)
     assign(state.y_link, link[:rank])
     columns = transposed(x_rows)
     cross = product(columns, link[:rank])
-    within = outer(product(columns, block(gram, first, rank, first, rank)), columns)
+    within = outer(product(columns, block(gram, 0, rank, 0, rank)), columns)
     add(within, 1.0, state.x_precision)
     assign(state.precision, within)
     for j in range(state.y_included.size):

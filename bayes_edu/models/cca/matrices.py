@@ -5,9 +5,6 @@ import numpy as np
 from bayes_edu.kernels.compile import kernel
 from bayes_edu.kernels.linalg import cholesky, solve_lower, solve_upper
 
-# Callers write 0 as np.int64(0), since Numba would compile again for a literal.
-type Place = int | np.int64
-
 
 @kernel
 def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -45,7 +42,7 @@ def transposed(matrix: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def block(matrix: np.ndarray, top: Place, bottom: Place, left: Place, right: Place) -> np.ndarray:
+def block(matrix: np.ndarray, top: int, bottom: int, left: int, right: int) -> np.ndarray:
     """Return a copy of matrix[top:bottom, left:right]."""
     result = np.empty((bottom - top, right - left))
     for i in range(bottom - top):

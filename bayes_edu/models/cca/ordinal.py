@@ -212,7 +212,7 @@ def _slide(
             high = min(high, bounds[j, c + 1] - bounds[j, c])
     level = -rng.standard_exponential()
     window = open_window(0.0, 2 * prior_sd, low, high, rng)
-    while window.trial != 0:
+    while not window.closed:
         step = window.trial
         gain = -step * (linear + step * quadratic / 2)
         for j in range(first, last):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_edu.kernels.compile import kernel
-from bayes_edu.models.cca.items import MAX_CATEGORIES, Items
+from bayes_edu.models.cca.items import MAX_CATEGORIES, Items, one_answer_throughout
 
 
 @kernel
@@ -30,20 +30,18 @@ def _centre(answers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 @kernel
 def _tally(
-    answers: np.ndarray, low: np.ndarray, top: np.ndarray, folded: np.ndarray
-) -> tuple[np.ndarray, int]:
-    """Round to the scale; count each item's categories, and the forms of one answer throughout."""
-    tally, uniform = np.zeros((low.size, MAX_CATEGORIES)), 0
+    answers: np.ndarray, low: np.ndarray, top: np.ndarray, folded: np.ndarray, rounded: np.ndarray
+) -> np.ndarray:
+    """Count each item's categories on its scale. ``rounded`` gets them, but for folded items."""
+    tally = np.zeros((low.size, MAX_CATEGORIES))
     for form in range(answers.shape[0]):
-        least, most, answered = np.inf, -np.inf, 0
         for j in range(low.size):
-            if not np.isnan(answers[form, j]):
-                rounded = min(max(np.rint(answers[form, j]), low[j]), top[j])
-                tally[j, int(rounded - low[j])] += 1
-                if not folded[j]:
-                    least, most, answered = min(least, rounded), max(most, rounded), answered + 1
-        uniform += (least == most) & (answered > 1)
-    return tally, uniform
+            answer = answers[form, j]
+            if not np.isnan(answer):
+                answer = min(max(np.rint(answer), low[j]), top[j])
+                tally[j, int(answer - low[j])] += 1
+            rounded[form, j] = np.nan if folded[j] else answer
+    return tally
 
 
 class AnswerStatistics:
@@ -79,8 +77,9 @@ class AnswerStatistics:
         }
         if not self.rated:
             return statistics | {"skewness": pd.Series(cubes * counts**0.5 / roots**3, self.labels)}
-        tally, uniform = _tally(answers, np.array(items.low), items.top, items.folded)
+        rounded = centred  # its memory is free now
+        tally = _tally(answers, np.array(items.low), items.top, items.folded, rounded)
         return statistics | {
             "answer frequency": pd.Series((tally / counts[:, None])[self.possible], self.labels),
-            "share of uniform forms": uniform / len(answers),
+            "share of uniform forms": one_answer_throughout(rounded).mean(),
         }

@@ -91,8 +91,8 @@ def update_parameters(
         add(scatter, 1.0, state.latent.T @ state.latent)
         add(design_products, 1.0, data.design.T @ state.latent)
     _update_coefficients(state, data, scatter, design_products, priors.coefficient_sd, rng)
-    first, split, items = np.int64(0), state.x_included.size, scatter.shape[0]
-    xx, xy = block(scatter, first, split, first, split), block(scatter, first, split, split, items)
+    split, items = state.x_included.size, scatter.shape[0]
+    xx, xy = block(scatter, 0, split, 0, split), block(scatter, 0, split, split, items)
     yy = ridged(block(scatter, split, items, split, items), priors.ridge)
     degrees = data.forms + priors.ridge + 1
     # x's own precision has a Wishart posterior, whatever the link.

@@ -85,7 +85,7 @@ def _update_penalty(
 
     level = log_density(0.0) - rng.standard_exponential()
     window = open_window(0.0, _SLICE_WIDTH, -np.inf, np.inf, rng)
-    while not log_density(window.trial) > level and window.trial:
+    while not (window.closed or log_density(window.trial) > level):
         window = shrink(window, rng)
     scales[PENALTY], scales[MIXING], stretch = _moved(path, window.trial, scales)
     if stretch != 1:
@@ -138,7 +138,7 @@ def _update_group_sd(
 
     level = move_and_log_density(0.0) - rng.standard_exponential()
     window = open_window(0.0, _SLICE_WIDTH, -np.inf, np.inf, rng)
-    while not move_and_log_density(window.trial) > level and window.trial:
+    while not (move_and_log_density(window.trial) > level or window.closed):
         window = shrink(window, rng)
 
 

@@ -244,7 +244,7 @@ def _draw_scale(
     reach = 2 * np.exp(priors.factor_mu) if term else data.scale_sd
     width = reach * min(2.0, 20 / np.sqrt(precision.size))
     window = open_window(scale, width, 0.0, np.inf, rng)
-    while not log_density(window.trial) > level and window.trial != scale:
+    while not (window.closed or log_density(window.trial) > level):
         window = shrink(window, rng)
     return window.trial
 

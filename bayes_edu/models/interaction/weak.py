@@ -125,7 +125,7 @@ def _draw_half(
 
     level = log_density(scale) - rng.standard_exponential()
     window = open_window(scale, width, 0.0, limit, rng)
-    while not log_density(window.trial) > level and window.trial != scale:
+    while not (window.closed or log_density(window.trial) > level):
         window = shrink(window, rng)
     scale, values = window.trial, half.values
     for i in range(values.size):

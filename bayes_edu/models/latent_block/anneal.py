@@ -1,7 +1,5 @@
 """The search's kernels: bring a pair of partitions to given sizes, and climb from there."""
 
-from typing import Any
-
 import numpy as np
 
 from bayes_edu.kernels.compile import kernel
@@ -23,9 +21,6 @@ from bayes_edu.models.latent_block.state import (
 )
 
 _FROZEN = 1e6
-# Numba would compile a callee again for each plain literal that it is given.
-_DRAW: Any = np.True_
-_FOLLOW: Any = np.False_
 
 
 @kernel
@@ -44,11 +39,11 @@ def _split_best(
                 second = int(rng.random() * units)
             members = members_of(side.label, first, second, rng)
             apart = np.empty(members.size, np.bool_)
-            gain = allocate(side, members, apart, _DRAW, width, prior, table, rng)[0]
+            gain = allocate(side, members, apart, True, width, prior, table, rng)[0]
             gain -= side.score[group] + prior.log_rising[members.size]
             if gain > best:
                 best, best_members, best_apart = gain, members, apart
-    allocate(side, best_members, best_apart, _FOLLOW, width, prior, table, rng)
+    allocate(side, best_members, best_apart, False, width, prior, table, rng)
     keep_allocation(side, best_members, best_apart)
 
 

@@ -12,10 +12,22 @@ from scipy import sparse
 from bayes_edu.data.labels import as_labels, encode
 from bayes_edu.data.table import Table
 from bayes_edu.errors import DataError, listing, whole_number
+from bayes_edu.kernels.compile import kernel
 from bayes_edu.models.latent_block.state import Cells, Data
 
 MAX_CELLS = 30_000_000
 _MONITORED_CELLS = 200
+
+
+@kernel
+def _totals(
+    student: np.ndarray, item: np.ndarray, answer: np.ndarray, shape: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    by_student, by_item = np.zeros(shape[0], np.int64), np.zeros(shape[1], np.int64)
+    for cell in range(answer.size):
+        by_student[student[cell]] += answer[cell]
+        by_item[item[cell]] += answer[cell]
+    return by_student, by_item
 
 
 class _Layout(NamedTuple):
@@ -77,17 +89,11 @@ class Design:
         """Each student's number of answers."""
         return np.diff(self._layout.student_start)
 
-    def student_means(self, values: np.ndarray) -> np.ndarray:
-        """Average one value for each cell by student; NaN for a student without answers."""
-        counts, means = self.per_student, np.full(len(self.students), np.nan)
-        sums = np.add.reduceat(values, self._layout.student_start[:-1][counts > 0], dtype=float)
-        means[counts > 0] = sums / counts[counts > 0]
-        return means
-
-    def item_means(self, values: np.ndarray) -> np.ndarray:
-        """Average one value for each cell by item."""
-        asked = np.diff(self._layout.item_start)
-        return np.bincount(self.item, values, asked.size) / asked
+    def means(self, answer: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each student's share of right answers (NaN without any), and each item's."""
+        by_student, by_item = _totals(self.student, self.item, answer, self.shape)
+        answered = np.where(self.per_student, self.per_student, np.nan)
+        return by_student / answered, by_item / np.diff(self._layout.item_start)
 
     def dense(self, values: np.ndarray) -> np.ndarray:
         """Return the values as a full matrix, with NaN where nothing was asked."""

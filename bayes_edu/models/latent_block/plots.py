@@ -31,8 +31,9 @@ def _mark_groups(axes: Axes, rows: np.ndarray, columns: np.ndarray) -> None:
 
 def _draw_answers(axes: Axes, fit: "LatentBlockFit") -> None:
     design, answer, partition = fit.model.design, fit.model.observed["answer"], fit.partition()
-    rows = np.lexsort((design.student_means(answer), partition.students))
-    columns = np.lexsort((-design.item_means(answer), partition.items))
+    scores, rates = design.means(answer)
+    rows = np.lexsort((scores, partition.students))
+    columns = np.lexsort((-rates, partition.items))
     shown = rows[:: -(-rows.size // _MOST_DRAWN_STUDENTS)]
     sample, kept = design.of_students(np.sort(shown))
     matrix = sample.dense(answer[kept])[shown.argsort().argsort()][:, columns]

@@ -67,11 +67,12 @@ def _describe(sheet: Sheet, summary: DataSummary) -> None:
         summary.count(what, count)
     skipped = students * items - sheet.answer.size
     summary.note("Cells skipped", skipped, "empty, so taken as not administered and not as wrong")
-    rates = pd.Series(design.student_means(sheet.answer))
+    scores, item_rates = design.means(sheet.answer)
+    rates = pd.Series(scores)
     summary.note("Students without answers", rates.isna().sum(), "kept; the prior places them")
     summary.note("Students with every answer right", (rates == 1).sum(), "kept")
     summary.note("Students with every answer wrong", (rates == 0).sum(), "kept")
-    constant = design.items[design.item_means(sheet.answer) % 1 == 0]
+    constant = design.items[item_rates % 1 == 0]
     why = f"{listing(constant)}; kept, as the easiest or the hardest items"
     summary.note("Items that all answered alike", constant.size, why)
     if np.ptp(sheet.answer) == 0:

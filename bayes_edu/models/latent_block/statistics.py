@@ -18,24 +18,11 @@ _LEAST_PAIRED = 10  # students who must have answered both items of a pair
 _QUANTILES = pd.Index([0.05, 0.25, 0.5, 0.75, 0.95])
 
 
-@kernel
-def _totals(
-    student: np.ndarray, item: np.ndarray, answer: np.ndarray, shape: tuple[int, int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Count each student's right answers, and each item's."""
-    by_student, by_item = np.zeros(shape[0], np.int64), np.zeros(shape[1], np.int64)
-    for cell in range(answer.size):
-        by_student[student[cell]] += answer[cell]
-        by_item[item[cell]] += answer[cell]
-    return by_student, by_item
-
-
 class AnswerStatistics:
     """The total scores (as shares right), the item rates, and the correlations of some items."""
 
     def __init__(self, design: Design) -> None:
         self.design, self.items = design, pd.Index(design.items)
-        self.asked = np.bincount(design.item, minlength=len(design.items))
         step = -(-len(design.items) // _PAIRED_ITEMS)
         names, self.kept = design.items[::step], np.flatnonzero(design.item % step == 0)
         self.seen = np.zeros((len(design.students), len(names)), np.float32)
@@ -49,13 +36,12 @@ class AnswerStatistics:
     def __call__(self, answer: np.ndarray) -> "Statistics":
         """Describe one real or replicated set of answers."""
         design, pairs = self.design, self._pair_correlations(answer)
-        totals, right = _totals(design.student, design.item, answer, design.shape)
-        answered = design.per_student
-        scores = totals[answered > 0] / answered[answered > 0]
+        scores, rates = design.means(answer)
+        scores = scores[design.per_student > 0]
         return {
             "score_sd": scores.std(),
             "score_quantile": pd.Series(np.quantile(scores, _QUANTILES), _QUANTILES),
-            "item_rate": pd.Series(right / self.asked, self.items),
+            "item_rate": pd.Series(rates, self.items),
             "mean_item_correlation": pairs.mean(),
             "item_correlation": pairs,
         }

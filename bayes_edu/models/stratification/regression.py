@@ -119,7 +119,7 @@ def update_group_sds(
             tried = window.trial
             sds[k] = np.exp(tried)
             evidence = _evidence(layout, sds, equations.zz, residual)
-            if evidence + tried + half_normal(sds[k], prior) > height or tried == current:
+            if evidence + tried + half_normal(sds[k], prior) > height or window.closed:
                 break
             window = shrink(window, rng)
 

@@ -49,8 +49,6 @@ def draw_sd(
     current = np.log(sd)
     height = _log_sd_density(current, prior, direct, mixed) + np.log(rng.random())
     window = open_window(current, WINDOW, -np.inf, np.inf, rng)
-    while (
-        not _log_sd_density(window.trial, prior, direct, mixed) > height and window.trial != current
-    ):
+    while not (window.closed or _log_sd_density(window.trial, prior, direct, mixed) > height):
         window = shrink(window, rng)
     return np.exp(window.trial)

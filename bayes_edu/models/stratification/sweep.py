@@ -153,8 +153,8 @@ def _update_control_slope(
     current = np.arctan(state.control_slope[0] * trait_sd / state.outcome_sd[0])
     height = half_normal(state.outcome_sd[0], prior) + np.log(rng.random())
     height -= 0.5 * ((state.control_slope[0] - mean) / sd) ** 2
-    window = Window(-np.pi / 2, np.pi / 2, current, np.pi * (rng.random() - 0.5))
-    while window.trial != current:
+    window = Window(-np.pi / 2, np.pi / 2, current, np.pi * (rng.random() - 0.5), False)
+    while not window.closed:
         tried = window.trial
         slope, noise = radius * np.sin(tried) / trait_sd, radius * np.cos(tried)
         if half_normal(noise, prior) - 0.5 * ((slope - mean) / sd) ** 2 > height:
