@@ -44,10 +44,22 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
 
     A kernel may call those in its own folder and those in ``bayes_edu.kernels``.
     """
+    return _compile(function, _OPTIONS)
+
+
+def kernel_in_place[F: Callable[..., Any]](function: F) -> F:
+    """Compile a kernel that, with all that it calls, makes no new array.
+
+    Numba then counts no references, which is much of the work of passing large tuples of arrays.
+    """
+    return _compile(function, _OPTIONS | {"_nrt": False})
+
+
+def _compile[F: Callable[..., Any]](function: F, options: dict[str, Any]) -> F:
     previous = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
     try:
-        compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+        compiled = numba.njit(cache=True, nogil=True, **options)(function)
     finally:
         numba.config.CACHE_DIR = previous
 
@@ -56,5 +68,5 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
         return compiled(*arguments, **keywords)
 
     # Other kernels get a version without the code that unpacks Python objects.
-    overload(call, jit_options=_OPTIONS, strict=False)(lambda *_: function)
+    overload(call, jit_options=options, strict=False)(lambda *_: function)
     return cast(F, call)

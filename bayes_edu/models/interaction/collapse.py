@@ -12,6 +12,7 @@ import numpy as np
 from bayes_edu.kernels.compile import kernel
 from bayes_edu.models.interaction.state import Side, SideData
 
+_BLOCK = 128  # people whose rows are filled together, within the cache
 LANES = 8  # rows of features are padded to whole vector registers
 
 
@@ -30,49 +31,53 @@ def gather_moments(
     A residual is a score less everything that does not involve this side.
     """
     size, moments, offsets = terms.size, side.moments, other.work[0]
-    pairs = entry(size, 0)
-    wide, narrow = -(-pairs // LANES) * LANES, -(-size // LANES) * LANES
+    pairs, entries, people = entry(size, 0), entry(size, size), offsets.size
     # Rows are no longer than these terms need, so that more of them stay in the cache.
-    features = other.features[: offsets.size * narrow].reshape(offsets.size, narrow)
-    products = other.products[: offsets.size * wide].reshape(offsets.size, wide)
-    for j in range(offsets.size):
+    width = -(-entries // LANES) * LANES
+    table = other.table[: (people + 1) * width].reshape(people + 1, width)
+    _tabulate(other, terms, table)
+    nobody, sums = people, side.sums
+    for e in range(width):
+        table[nobody, e] = 0.0
+    for j in range(people):
         offsets[j] = intercept + other.scale[0] * other.raw[0, j]
-        for a in range(size):
-            features[j, a] = value = other.raw[terms[a], j] if terms[a] else 1.0
-            for b in range(a + 1):
-                products[j, entry(a, b)] = value * features[j, b]
-    gram, cross = np.empty(wide), np.empty(narrow)
     partners, adjusted, squares = data.partners, side.adjusted, 0.0
+
+    def score(n: int, last: int) -> tuple[int, float]:
+        place = np.uint64(min(n, last))
+        residual = adjusted[place] - offsets[partners[place]]
+        return (np.uint64(partners[place]), residual) if n <= last else (np.uint64(nobody), 0.0)
+
     for i in range(moments.shape[1]):
-        for e in range(wide):
-            gram[e] = 0
-        for e in range(narrow):
-            cross[e] = 0
-        first, last = data.starts[i], data.starts[i + 1]
+        first, last = data.starts[i], data.starts[i + 1] - 1
         # Four scores a pass, since loading and storing the sums costs more than adding.
-        for n in range(first, last - 3, 4):
-            j0, j1, j2, j3 = partners[n], partners[n + 1], partners[n + 2], partners[n + 3]
-            r0, r1 = adjusted[n] - offsets[j0], adjusted[n + 1] - offsets[j1]
-            r2, r3 = adjusted[n + 2] - offsets[j2], adjusted[n + 3] - offsets[j3]
+        for n in range(first, last + 1, 4):
+            (j0, r0), (j1, r1) = score(n, last), score(n + 1, last)
+            (j2, r2), (j3, r3) = score(n + 2, last), score(n + 3, last)
             squares += r0 * r0 + r1 * r1 + r2 * r2 + r3 * r3
-            for e in range(wide):
-                gram[e] += products[j0, e] + products[j1, e] + products[j2, e] + products[j3, e]
-            for e in range(narrow):
-                half = r0 * features[j0, e] + r1 * features[j1, e]
-                cross[e] += half + r2 * features[j2, e] + r3 * features[j3, e]
-        for n in range(last - (last - first) % 4, last):
-            j = partners[n]
-            residual = adjusted[n] - offsets[j]
-            squares += residual * residual
-            for e in range(wide):
-                gram[e] += products[j, e]
-            for e in range(narrow):
-                cross[e] += residual * features[j, e]
-        for e in range(pairs):
-            moments[e, i] = gram[e]
-        for e in range(size):
-            moments[pairs + e, i] = cross[e]
+            for e in range(width):
+                a, b, c, d = table[j0, e], table[j1, e], table[j2, e], table[j3, e]
+                added = r0 * a + r1 * b + r2 * c + r3 * d if e >= pairs else a + b + c + d
+                sums[e] = added + sums[e] if n > first else added
+        for e in range(entries):
+            moments[e, i] = sums[e]
     return squares
+
+
+@kernel
+def _tabulate(side: Side, terms: np.ndarray, table: np.ndarray) -> None:
+    """Fill each person's row with their features' products in pairs, then the features."""
+    size, people, ones = terms.size, side.raw.shape[1], side.work[1]
+    for j in range(people):
+        ones[j] = 1.0
+    for first in range(0, people, _BLOCK):
+        rows = table[first : min(first + _BLOCK, people)]
+        for a in range(size + 1):
+            left = (side.raw[terms[a]] if a < size and terms[a] else ones)[first:]
+            for b in range(min(a + 1, size)):
+                right, column = (side.raw[terms[b]] if terms[b] else ones)[first:], entry(a, b)
+                for j in range(rows.shape[0]):
+                    rows[j, np.uint64(column)] = left[j] * right[j]
 
 
 @kernel
@@ -84,19 +89,21 @@ def term_evidence(
     Person i's likelihood for the term's value v is exp(shift v - precision v^2 / 2), and the prior
     is v ~ N(scale * mean, scale^2).
     """
-    total, size = 0.0, precision.size
+    total, size, bound = 0.0, precision.size, 0.0
     for i in range(size):
         inflation = 1 + scale * scale * precision[i]
         pull = scale * shift[i] + mean[i]
         total += pull * pull / inflation - mean[i] * mean[i]
         work[i] = inflation
-    # Multiply up to sixteen at a time, since a logarithm costs far more than a product.
-    for _ in range(4):
+        bound += inflation
+    # Multiply in pairs while none can overflow, since a logarithm costs far more than a product.
+    while size > 4 and bound < 1e150:
         folded = size // 2
         size -= folded
-        upper = work[size:]
+        upper, bound = work[size:], work[size - 1]
         for i in range(folded):
             work[i] *= upper[i]
+            bound += work[i]
     for i in range(size):
         total -= np.log(work[i])
     return total / 2

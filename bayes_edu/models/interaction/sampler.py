@@ -50,6 +50,7 @@ def _side(values: Values, role: str, data: SideData, adjusted: np.ndarray) -> Si
     unused = np.empty((0, data.mean_sd.size))
     weights = np.array(values.get(f"{role}_weights", unused), float, order="C")
     entries = terms * (terms + 3) // 2
+    width = -(-entries // LANES) * LANES
     return Side(
         raw=raw,
         weights=weights,
@@ -59,9 +60,12 @@ def _side(values: Values, role: str, data: SideData, adjusted: np.ndarray) -> Si
         steps=np.full(2, min(1.0, 2 / np.sqrt(adjusted.size))),
         moments=np.zeros((entries, people)),
         reduced=np.zeros((2, entries, people)),
-        features=np.zeros(people * -(-terms // LANES) * LANES),
-        products=np.zeros(people * -(-(entries - terms) // LANES) * LANES),
+        table=np.zeros((people + 1) * width),
+        sums=np.zeros(width),
         work=np.zeros((terms + 2, people)),
+        terms=np.zeros(terms, np.int64),
+        scales=np.zeros((2, terms)),
+        joint=np.zeros((data.mean_sd.size, data.mean_sd.size)),
     )
 
 
@@ -80,6 +84,9 @@ def _state(data: Data, priors: SweepPriors, values: Values) -> State:
         rank=np.array([values.get("rank", factor_scale.size)], np.int64),
         fitted=np.empty(data.cells.shape[1]),
         usual_noise=np.array([priors.noise_sd]),
+        residuals=np.zeros((2, data.scores.size)),
+        joint=np.zeros((fixed.size, fixed.size)),
+        newcomers=np.zeros(1 + data.weak_steps),
     )
 
 

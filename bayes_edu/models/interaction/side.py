@@ -37,7 +37,7 @@ def update_side(
     """
     candidate = _choose_candidate(state, data, priors, rng)
     size = max(state.rank[0], candidate) + 1
-    terms, scales = np.empty(size, np.int64), np.empty(size)
+    terms, scales = side.terms[:size], side.scales[0, :size]
     for t in range(size):
         terms[t] = size - 1 - t
     for t in range(size - 1, 1 if candidate else 0, -1):
@@ -50,10 +50,10 @@ def update_side(
     squares = gather_moments(side, other, side_data, terms, state.fixed[0])
     evidence = integrate(side, terms, scales, state.noise_sd[0], side.reduced[0])
     _standardize(side, terms, scales)
-    reduced = _update_noise(
+    buffer = _update_noise(
         state, side, side_data, terms, scales, squares, evidence, priors, rng, tuning
     )
-    values = side.work[-2]
+    reduced, values = side.reduced[buffer], side.work[-2]
     for t in range(size):
         term = terms[t]
         precision, shift = reduced[entry(t, t)], reduced[entry(size, t)]
@@ -148,13 +148,13 @@ def _update_noise(
     priors: SweepPriors,
     rng: np.random.Generator,
     tuning: bool,
-) -> np.ndarray:
+) -> int:
     """Metropolis steps on the noise SD: alone, then trading variance with all the factors.
 
     The trade turns the point (noise SD, length of the factors' scales) about the origin. Return
     the buffer that holds the integration at the accepted values.
     """
-    current, proposed, count = 0, np.empty(scales.size), data.rows.size
+    current, proposed, count = 0, side.scales[1, : scales.size], data.rows.size
     for move in range(2 if state.rank[0] else 1):
         noise, jump = state.noise_sd[0], side.steps[move] * rng.standard_normal()
         length = 0.0
@@ -187,7 +187,7 @@ def _update_noise(
                     state.factor_scale[k] *= stretch
         if tuning:
             side.steps[move] = min(1.0, side.steps[move] * (1.08 if accepted else 0.95))
-    return side.reduced[current]
+    return current
 
 
 @kernel
@@ -260,8 +260,7 @@ def _draw_weights(
     rng: np.random.Generator,
 ) -> None:
     """Draw the normal weights of a factor's prior mean, with its values integrated out."""
-    weights, variables = side.weights[term - 1], data.variables
-    joint = np.empty((weights.size, weights.size))
+    weights, variables, joint = side.weights[term - 1], data.variables, side.joint
     for v in range(weights.size):
         for w in range(v + 1):
             pull = total = 0.0

@@ -60,9 +60,12 @@ class Side(NamedTuple):
     steps: np.ndarray  # the Metropolis steps for the noise
     moments: np.ndarray  # (entry, person): see collapse.gather_moments
     reduced: np.ndarray  # two buffers like moments: see collapse.integrate
-    features: np.ndarray  # room for (person, term): the other side's regressors
-    products: np.ndarray  # room for (person, entry): their products in pairs
+    table: np.ndarray  # room for (person, entry), as the other side's regressors
+    sums: np.ndarray  # one person's moments
     work: np.ndarray  # (term + 2, person)
+    terms: np.ndarray  # in the order of their update
+    scales: np.ndarray  # (2, term): theirs in that order, and as proposed
+    joint: np.ndarray  # (variable, variable)
 
 
 class State(NamedTuple):
@@ -76,6 +79,9 @@ class State(NamedTuple):
     rank: np.ndarray
     fitted: np.ndarray
     usual_noise: np.ndarray  # fixed once tuning ends
+    residuals: np.ndarray  # work space: (2, score)
+    joint: np.ndarray  # work space: (fixed, fixed)
+    newcomers: np.ndarray  # work space: one for each step of weak.py
 
     def __getattr__(self, name: str) -> np.ndarray:
         """Return views under the graph's names, such as ``student_raw``."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayes_edu.kernels.compile import kernel
+from bayes_edu.kernels.compile import kernel, kernel_in_place
 from bayes_edu.kernels.linalg import draw_gaussian
 from bayes_edu.models.interaction.side import update_side
 from bayes_edu.models.interaction.slots import redraw_factor
@@ -10,7 +10,7 @@ from bayes_edu.models.interaction.state import Data, Side, SideData, State, Swee
 from bayes_edu.models.interaction.weak import update_weak_factor
 
 
-@kernel
+@kernel_in_place
 def sweep(
     state: State,
     data: Data,
@@ -126,7 +126,9 @@ def _update_coefficients(
 ) -> None:
     """Draw the intercept and coefficients jointly with each side's main effects in turn."""
     students, teachers = state.students, state.teachers
-    additive = data.scores.copy()
+    additive = state.residuals[0]
+    for n in range(additive.size):
+        additive[n] = data.scores[n]
     for k in range(state.rank[0]):
         left, right, scale = students.raw[k + 1], teachers.raw[k + 1], state.factor_scale[k]
         for n in range(additive.size):
@@ -158,7 +160,9 @@ def _regress(
     """Draw the normal coefficients with this side's main effects integrated out, then those."""
     fixed, sums, scale = state.fixed, side_data.covariate_sums, side.scale[0]
     size, weight = fixed.size, 1 / state.noise_sd[0] ** 2
-    precision, totals = np.empty((size, size)), np.zeros(sums.shape[0])
+    precision, totals = state.joint, side.work[0]
+    for i in range(totals.size):
+        totals[i] = 0.0
     for c in range(size):
         for d in range(c + 1):
             precision[c, d] = weight * data.covariate_gram[c, d]

@@ -186,15 +186,17 @@ def update_weak_factor(
     if not term:
         return
     # Among many weak factors, one moves the noise SD too little to repay many steps.
-    newcomers, in_use = np.empty(1 + int(data.weak_steps / weak**1.5)), term == state.rank[0]
+    newcomers = state.newcomers[: 1 + int(data.weak_steps / weak**1.5)]
+    in_use, smallest = term == state.rank[0], np.inf
     for step in range(newcomers.size):
         newcomers[step] = prior_scale(priors, rng)
-    if not in_use and newcomers.min() >= door:
+        smallest = min(smallest, newcomers[step])
+    if not in_use and smallest >= door:
         return
     if not in_use:
         redraw_factor(state, data, priors, term, rng)
     scale, noise_sd = state.factor_scale[term - 1] * in_use, state.noise_sd[0]
-    residuals = np.empty((2, data.scores.size))
+    residuals = state.residuals
     students = _half(state.students, data.students, state.teachers, term, scale, residuals[0])
     teachers = _half(state.teachers, data.teachers, state.students, term, scale, residuals[1])
     level = state.fixed[0] + scale * students.centre * teachers.centre
