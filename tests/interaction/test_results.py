@@ -119,7 +119,16 @@ def test_soft_impute_meets_its_optimality_conditions(school):
     np.testing.assert_allclose(residual @ right, penalty * left, atol=0.01)
     np.testing.assert_allclose(residual.T @ left, penalty * right, atol=0.01)
     assert np.linalg.norm(residual - penalty * left @ right.T, 2) <= penalty
-    assert len(be.InteractionFactorAnalysis(scores).soft_impute(rank=2).singular_values) == 2
+
+
+@pytest.mark.parametrize("rank", [1, 2, 5])
+@pytest.mark.parametrize("roles", [("student", "teacher"), ("teacher", "student")])
+def test_soft_impute_for_a_rank_stops_where_one_more_factor_would_enter(school, rank, roles):
+    model = be.InteractionFactorAnalysis(school[0], *roles)
+    found = model.soft_impute(rank=rank)
+    above, below = (model.soft_impute(found.penalty * x).singular_values for x in (1.002, 0.998))
+    assert len(found.singular_values) == len(above) == rank < len(below)
+    np.testing.assert_allclose(found.singular_values, above, atol=0.01 * found.penalty)
 
 
 def test_assignment_is_the_best_of_all(fit):

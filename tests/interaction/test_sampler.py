@@ -7,6 +7,7 @@ import pytest
 
 import bayes_edu as be
 from bayes_edu.checks.criterion import outliers
+from bayes_edu.models.interaction.collapse import gather_moments, term_evidence
 from bayes_edu.models.interaction.slots import redraw_factor
 from bayes_edu.models.interaction.weak import update_weak_factor
 from tests.statistical import agreement, assert_passes, geweke
@@ -60,6 +61,30 @@ def test_geweke_on_the_weak_factors_steps_alone(shape):
     z = geweke(model, replicates=600, rounds=4, alter=weak_steps_alone)
     assert "rank" in z
     assert_passes(z)
+
+
+@pytest.mark.parametrize("terms", [[0], [2, 0, 1], [3, 1, 2, 0]])
+def test_a_sides_moments_are_sums_over_its_scores(terms):
+    """The schools of Geweke's test are too small to fill a block of people or a pass of scores."""
+    scores = be.datasets.school_scores(300, 20, 0.25)
+    sampler = be.InteractionFactorAnalysis(scores, rank=3)._sampler()
+    state, data = sampler.state(sampler.start(np.random.default_rng(0))), sampler.data
+    for side, other, grouped in zip(state[:2], state[1::-1], data[:2], strict=True):
+        squares = gather_moments(side, other, grouped, np.array(terms), 0.5)
+        rows = [other.raw[term, grouped.partners] ** bool(term) for term in terms]
+        rows.append(side.adjusted - 0.5 - other.scale * other.raw[0, grouped.partners])
+        products = [rows[a] * rows[b] for a, b in zip(*np.tril_indices(len(rows)), strict=True)]
+        *moments, total = np.add.reduceat(products, grouped.starts[:-1], axis=1)
+        np.testing.assert_allclose(side.moments[: len(moments)], moments, atol=1e-9)
+        assert squares == pytest.approx(total.sum())
+
+
+@pytest.mark.parametrize("people", [1, 5, 1001])
+@pytest.mark.parametrize("size", [1e-3, 10.0, 1e40])
+def test_a_terms_evidence_does_not_overflow(people, size):
+    precision, zeros = size * np.random.default_rng(0).gamma(2, size=people), np.zeros(people)
+    evidence = term_evidence(precision, zeros, zeros, 1.0, np.empty(people))
+    assert evidence == pytest.approx(-np.log1p(precision).sum() / 2)
 
 
 def test_geweke_catches_a_bug_in_one_conditional():

@@ -12,6 +12,7 @@ import numpy as np
 from bayes_edu.kernels.compile import kernel
 from bayes_edu.models.interaction.state import Side, SideData
 
+_MIRRORING = -0.7
 _BLOCK = 128  # people whose rows are filled together, within the cache
 LANES = 8  # rows of features are padded to whole vector registers
 
@@ -43,7 +44,7 @@ def gather_moments(
         offsets[j] = intercept + other.scale[0] * other.raw[0, j]
     partners, adjusted, squares = data.partners, side.adjusted, 0.0
 
-    def score(n: int, last: int) -> tuple[int, float]:
+    def score(n: int, last: int) -> tuple[np.uint64, float]:
         place = np.uint64(min(n, last))
         residual = adjusted[place] - offsets[partners[place]]
         return (np.uint64(partners[place]), residual) if n <= last else (np.uint64(nobody), 0.0)
@@ -107,6 +108,16 @@ def term_evidence(
     for i in range(size):
         total -= np.log(work[i])
     return total / 2
+
+
+@kernel
+def overrelax(z: np.ndarray, rng: np.random.Generator) -> None:
+    """Redraw people's z-scores in their conditionals, to mirror the old ones (Adler 1981).
+
+    That turns the slow random walk between the two sides into steady progress.
+    """
+    for i in range(z.size):
+        z[i] = _MIRRORING * z[i] + np.sqrt(1 - _MIRRORING**2) * rng.standard_normal()
 
 
 @kernel

@@ -5,7 +5,13 @@ import numpy as np
 from bayes_edu.kernels.compile import kernel
 from bayes_edu.kernels.linalg import draw_gaussian
 from bayes_edu.kernels.slicing import open_window, shrink
-from bayes_edu.models.interaction.collapse import entry, gather_moments, integrate, term_evidence
+from bayes_edu.models.interaction.collapse import (
+    entry,
+    gather_moments,
+    integrate,
+    overrelax,
+    term_evidence,
+)
 from bayes_edu.models.interaction.slots import (
     log_scale_prior,
     redraw_factor,
@@ -13,10 +19,6 @@ from bayes_edu.models.interaction.slots import (
     swap_with_last,
 )
 from bayes_edu.models.interaction.state import Data, Side, SideData, State, SweepPriors
-
-# Each person's new draw mirrors the old one about its conditional mean (Adler 1981). That turns
-# the slow random walk between the two sides into steady progress.
-OVERRELAXATION = -0.7
 
 
 @kernel
@@ -125,9 +127,7 @@ def _draw_term(
 ) -> None:
     """Draw each person's normal value, overrelaxed. Leave its part of a score in ``work[-2]``."""
     z, values, mean, raw = side.work[place], side.work[-2], side.means[term], side.raw[term]
-    fresh = np.sqrt(1 - OVERRELAXATION**2)
-    for i in range(z.size):
-        z[i] = OVERRELAXATION * z[i] + fresh * rng.standard_normal()
+    overrelax(z, rng)
     for i in range(z.size):
         inflation = 1 + scale * scale * precision[i]
         pull = scale * (shift[i] - moved * precision[i]) + mean[i]

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from bayes_edu.output.figures import Plot
 
 _SPARE_DIRECTIONS = 4
-_MOST_STEPS = 5000
+_TOLERANCE = 1e-5
+_LEAST_STEPS, _MOST_STEPS = 30, 5000
 
 
 class LowRank(NamedTuple):
@@ -78,60 +79,66 @@ class Completion:
         self,
         scores: np.ndarray,
         penalty: float,
-        start: LowRank | None = None,
-        tolerance: float = 1e-5,
+        tolerance: float = _TOLERANCE,
         most: int | None = None,
     ) -> LowRank:
-        """Minimize half the squared error plus ``penalty`` times the nuclear norm, up to a rank.
+        """Minimize half the squared error plus ``penalty`` times the nuclear norm, up to a rank."""
+        return self._descend(scores, penalty, tolerance, most, False)[1]
 
-        This is proximal gradient descent with momentum. Each step's SVD is one power iteration
-        from the last step's, on a sparse matrix plus a low-rank one, so nothing dense is formed.
+    def solve_for_rank(self, scores: np.ndarray, rank: int) -> tuple[float, LowRank]:
+        """Return the penalty at which one more factor would enter, and its solution."""
+        from sklearn.utils.extmath import randomized_svd
+
+        target = np.bincount(self.pair, scores) / self._repeats
+        largest = float(randomized_svd(self._matrix(target), 1, random_state=0)[1][0])
+        return self._descend(scores, 0.01 * largest, _TOLERANCE, rank, True)
+
+    def _descend(
+        self, scores: np.ndarray, least: float, tolerance: float, most: int | None, raise_it: bool
+    ) -> tuple[float, LowRank]:
+        """Run proximal gradient descent with momentum; return the penalty and the solution.
+
+        With ``raise_it``, each step raises the penalty from ``least`` until ``most`` factors
+        are left. A step's SVD is one power iteration from the last step's, on a sparse matrix plus
+        a low-rank one, so nothing dense is formed.
         """
         target, rng = np.bincount(self.pair, scores) / self._repeats, np.random.default_rng(0)
-        now = start or LowRank(
-            np.empty((self.shape[0], 0)), np.empty(0), np.empty((self.shape[1], 0))
-        )
-        before, streak = now, 0
+        now = LowRank(np.empty((self.shape[0], 0)), np.empty(0), np.empty((self.shape[1], 0)))
+        before, streak, penalty = now, 0, least
         fitted = earlier = self.fitted(now)
         for step in range(_MOST_STEPS):
             push = streak / (streak + 3)
             ahead = fitted + push * (fitted - earlier)
-            left = np.hstack(
-                [(1 + push) * now.left * now.values, -push * before.left * before.values]
-            )
-            right = np.hstack([now.right, before.right])
+            terms = [(now, 1 + push), (before, -push)]
             residual = self._matrix(target - ahead)
             width = min(now.rank + _SPARE_DIRECTIONS, *self.shape)
             fresh = rng.normal(size=(self.shape[1], max(0, width - now.values.size)))
-            probe = np.hstack([now.right[:, :width], fresh])
-            basis = np.linalg.qr(residual @ probe + left @ (right.T @ probe))[0]
-            projected = residual.T @ basis + right @ (left.T @ basis)
-            new_right, values, turn = np.linalg.svd(projected, full_matrices=False)
-            values = np.maximum(values - penalty, 0) * (np.arange(values.size) < (most or width))
-            before, now = now, LowRank(basis @ turn.T, values, new_right)
+            probe = np.ascontiguousarray(now.left[:, :width])
+            image = residual.T @ probe
+            for (left, values, right), weight in terms:
+                image += right * (weight * values) @ (left.T @ probe)
+            basis = np.linalg.qr(np.hstack([image, fresh]))[0]
+            projected = residual @ basis
+            for (left, values, right), weight in terms:
+                projected += left @ ((right * (weight * values)).T @ basis)
+            # Only the teachers' side is ever factorized, since it is usually far the shorter.
+            turn = np.linalg.eigh(projected.T @ projected)[1][:, ::-1]
+            left = projected @ turn
+            values = np.sqrt(np.einsum("ik,ik->k", left, left))
+            left /= np.where(values > 0, values, 1)
+            if raise_it:
+                penalty = float(np.max(values[most:], initial=least))
+            values = np.maximum(values - penalty, 0)
+            values[most or width :] = 0
+            before, now = now, LowRank(left, values, basis @ turn)
             earlier, fitted = fitted, self.fitted(now)
             # Momentum restarts when it has carried the solution uphill.
             streak = 0 if (ahead - fitted) @ (fitted - earlier) > 0 and streak > 20 else streak + 1
-            if step >= 30 and _distance(now, before) <= tolerance * np.linalg.norm(now.values):
-                return now
+            allowed = tolerance * np.linalg.norm(now.values)
+            if step >= _LEAST_STEPS and _distance(now, before) <= allowed:
+                return penalty, now
         warn(f"Soft-impute had not settled after {_MOST_STEPS:,} steps.", ConvergenceWarning)
-        return now
-
-    def solve_for_rank(self, scores: np.ndarray, rank: int) -> tuple[float, LowRank]:
-        """Lower the penalty until one more factor would enter; return it and its solution."""
-        from sklearn.utils.extmath import randomized_svd
-
-        target = np.bincount(self.pair, scores) / self._repeats
-        high = largest = float(randomized_svd(self._matrix(target), 1, random_state=0)[1][0])
-        low, best = 0.0, self.solve(scores, high)
-        while high - low > 0.01 * high and high > 0.01 * largest:
-            penalty = max(0.7 * high, (low + high) / 2)
-            solution = self.solve(scores, penalty, best, tolerance=1e-3)
-            if solution.rank > rank:
-                low = penalty
-            else:
-                high, best = penalty, solution
-        return high, self.solve(scores, high, best)
+        return penalty, now
 
 
 def _distance(first: LowRank, second: LowRank) -> float:

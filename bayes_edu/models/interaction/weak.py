@@ -12,7 +12,7 @@ import numpy as np
 from bayes_edu.kernels.compile import kernel
 from bayes_edu.kernels.linalg import dot
 from bayes_edu.kernels.slicing import open_window, shrink
-from bayes_edu.models.interaction.collapse import term_evidence
+from bayes_edu.models.interaction.collapse import overrelax, term_evidence
 from bayes_edu.models.interaction.slots import (
     log_scale_prior,
     prior_scale,
@@ -20,6 +20,8 @@ from bayes_edu.models.interaction.slots import (
     swap_with_last,
 )
 from bayes_edu.models.interaction.state import Data, Side, SideData, State, SweepPriors
+
+_MOST_WEAK = 6
 
 
 class _Half(NamedTuple):
@@ -113,6 +115,7 @@ def _draw_half(
     half: _Half,
     tilt: tuple[float, float],
     scale: float,
+    born: bool,
     width: float,
     limit: float,
     priors: SweepPriors,
@@ -127,9 +130,17 @@ def _draw_half(
     window = open_window(scale, width, 0.0, limit, rng)
     while not (window.closed or log_density(window.trial) > level):
         window = shrink(window, rng)
-    scale, values = window.trial, half.values
-    for i in range(values.size):
-        values[i] = rng.standard_normal()
+    values = half.values
+    if born:
+        for i in range(values.size):
+            values[i] = rng.standard_normal()
+    else:
+        for i in range(values.size):
+            inflation = 1 + scale * scale * half.precision[i]
+            pull = scale * half.shift[i] + half.means[i]
+            values[i] = (values[i] * inflation - pull) / np.sqrt(inflation)
+        overrelax(values, rng)
+    scale = window.trial
     for i in range(values.size):
         inflation = 1 + scale * scale * half.precision[i]
         pull = scale * half.shift[i] + half.means[i]
@@ -183,9 +194,9 @@ def update_weak_factor(
     """Walk one factor's scale below ``limit``. Below ``door`` it may enter or leave the model."""
     door, limit = state.usual_noise[0] * data.door, state.usual_noise[0] * data.limit
     term, weak = _choose(state, limit, rng)
-    if not term:
-        return
     # Among many weak factors, one moves the noise SD too little to repay many steps.
+    if not term or weak > _MOST_WEAK:
+        return
     newcomers = state.newcomers[: 1 + int(data.weak_steps / weak**1.5)]
     in_use, smallest = term == state.rank[0], np.inf
     for step in range(newcomers.size):
@@ -202,9 +213,7 @@ def update_weak_factor(
     level = state.fixed[0] + scale * students.centre * teachers.centre
     squares = _fill_residuals(state, data, students, teachers, level, term)
     # The factor could sit in any of ``term`` slots, and is picked one time in ``weak``.
-    log_odds = np.inf  # a fixed rank keeps it
-    if priors.log_rank.size:
-        log_odds = priors.log_rank[term] - priors.log_rank[term - 1] + np.log(term / weak)
+    log_odds = priors.log_rank[term] - priors.log_rank[term - 1] + np.log(term / weak)
     many, few = (students, teachers)
     if students.values.size < teachers.values.size:
         many, few = few, many
@@ -220,11 +229,12 @@ def update_weak_factor(
             half, other = (few, many) if turn else (many, few)
             _gather(half, other, noise_sd)
             tilt = _tilt(half, other, level, priors)
+            born = not in_use
             if not turn and scale < door:
                 gain = log_odds + _evidence(half, tilt, scale)
                 in_use ^= (-gain if in_use else gain) > -rng.standard_exponential()
             if in_use:
-                scale = _draw_half(half, tilt, scale, door, limit, priors, rng)
+                scale = _draw_half(half, tilt, scale, born, door, limit, priors, rng)
             else:
                 break
         if in_use:
