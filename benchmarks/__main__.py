@@ -14,6 +14,8 @@ import warnings
 from functools import cache
 from statistics import median
 
+import numpy as np
+
 from bayes_edu import models
 
 MODELS = [module.name for module in pkgutil.iter_modules(models.__path__)]
@@ -105,8 +107,9 @@ def in_fresh_process(code, **environment):
 def large_fit(name, label):
     example_fit(name, quiet=True)
     model = benchmarks_of(name, "SCALE")[label]()
-    if name == "cca":  # its example compiles only the ordinal sweep
-        model.prior_predictive(1)
+    sampler = model._sampler()  # the row's own sweep may not be the example's
+    sampler.complete(sampler.start(np.random.default_rng(0)))
+    del sampler
     started = time.perf_counter()
     fit = model._rebuilt().fit(random_seed=1, progressbar=False)
     fitted = time.perf_counter()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyreadstat
 
 import bayes_edu as be
@@ -102,8 +103,34 @@ def _table(rows: int) -> dict[str, Any]:
     return {"table": be.datasets.student_survey(rows, 40, schools=50, missing=0.04, random_seed=7)}
 
 
+def _timss(students: int) -> dict[str, Any]:
+    """Simulate IEA's student, link and teacher files, with 100 questions for each role."""
+    rng, ids = np.random.default_rng(7), np.arange(students)
+
+    def answers(role: str, rows: int) -> dict[str, Any]:
+        return {f"A{role}BG{number:03}": rng.integers(1, 5, rows) for number in range(100)}
+
+    school = ids // 25
+    design = {"IDSCHOOL": school, "TOTWGT": 1, "JKZONE": school // 2 % 75, "JKREP": school % 2}
+    scores = {f"ASMMAT0{value}": rng.normal(600, 70, students) for value in range(1, 6)}
+    files = {
+        "sg": {"IDSTUD": ids, **design, **scores, **answers("S", students)},
+        "st": {"IDSTUD": ids, "IDTEACH": school, "IDLINK": 1, "MATWGT": 1},
+        "tg": {"IDTEACH": np.unique(school), "IDLINK": 1, **answers("T", school[-1] + 1)},
+    }
+    return {"files": {f"a{k}simm5.sav": pd.DataFrame(x | {"IDCNTRY": 1}) for k, x in files.items()}}
+
+
 _CHECKS = ("model.cross_validate(5, **quiet)", "model.check_recovery(fit, 5, **quiet)")
-_CCA = ("fit.scores()", "fit.classical()", "fit.stability(fit)", "fit.plot_structure()")
+_CCA = (
+    "fit.dimensions(), fit.correlations(), fit.weights(), fit.loadings()",
+    "fit.plot_forest()",
+    "fit.plot_dimensions()",
+    "fit.scores()",
+    "fit.classical()",
+    "fit.stability(fit)",
+    "fit.plot_structure()",
+)
 _STRATA = "LatentPrincipalStratification(roster, logs, **roles{})"
 
 CASES = {
@@ -114,7 +141,9 @@ CASES = {
             _school,
             _fitted(
                 "InteractionFactorAnalysis(scores)",
-                "fit.students()",
+                "fit.ranks(), fit.interaction_probability(), fit.variance_shares()",
+                "fit.plot_shares()",
+                "fit.students(), fit.teachers()",
                 "fit.factors('student', 'varimax')",
                 "fit.completed()",
                 "fit.assign(top=3)",
@@ -137,6 +166,7 @@ CASES = {
             _fitted(
                 "ElasticNetLogit(data, values, group='school', weights='weight')",
                 "fit.coefficients('marginal_effect')",
+                "fit.group_effects(), fit.plausible_value_variance()",
                 "fit.evaluate(new)",
                 "fit.plot_coefficients()",
                 "fit.select(**quiet)",
@@ -168,6 +198,11 @@ CASES = {
             _trial,
             _fitted(
                 _STRATA.format(""),
+                "model.design_based(), model.attrition()",
+                "fit.effect_curve(), fit.potential_outcomes(), fit.items()",
+                "fit.plot_potential_outcomes()",
+                "fit.plot_traits()",
+                "fit.plot_items()",
                 "fit.traits()",
                 "fit.identification()",
                 "fit.observed_share()",
@@ -186,6 +221,9 @@ CASES = {
             _test,
             _fitted(
                 "LatentBlockModel(answers)",
+                "fit.partition(), fit.icl_table(), fit.blocks(), fit.profile_gaps()",
+                "fit.plot_profiles()",
+                "fit.plot_icl()",
                 "fit.membership()",
                 "fit.co_membership()",
                 "fit.plot_blocks()",
@@ -213,6 +251,16 @@ CASES = {
                 "table[:20_000].to_excel(folder / 'a.xlsx', index=False)",
                 "be.read_table(folder / 'a.xlsx')",
             ),
-        )
+        ),
+        Case(
+            "TIMSS files, students",
+            (4000, 40_000),
+            _timss,
+            (
+                "[sav.write_sav(table, folder / name) for name, table in files.items()]",
+                "study = be.timss.load(folder)",
+                "study.means(), study.benchmarks(), study.split()",
+            ),
+        ),
     ],
 }

@@ -2,11 +2,10 @@
 
 import csv
 import re
-import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,11 @@ _EXCEL_DIGITS = 15
 type Rows = list[tuple[str, ...]]
 
 
+def _sharing_strip() -> Callable[[str], str]:
+    """Strip cells, storing a common answer once. Python 3.12 never frees interned text."""
+    return lru_cache(4096)(str.strip)
+
+
 def read_delimited(file: Path, sep: str | None, encoding: str | None) -> tuple[Rows, str]:
     """Return a text file's rows, and its separator."""
     if sep is not None and not (isinstance(sep, str) and len(sep) == 1 and sep not in '"\r\n'):
@@ -30,11 +34,10 @@ def read_delimited(file: Path, sep: str | None, encoding: str | None) -> tuple[R
     text = _decode(file, encoding)
     sep = sep or _separator(text, file)
     rows: Rows = []
-    name = file.name
+    name, strip = file.name, _sharing_strip()
     try:
         for row in _split(text, sep):
-            # Interning stores each answer once, however often it occurs.
-            rows.append(tuple(map(sys.intern, map(str.strip, row))))
+            rows.append(tuple(map(strip, row)))
             check_shape(name, len(rows), len(row))
     except csv.Error as error:
         raise DataError(
@@ -114,14 +117,15 @@ def read_sheet(file: Path, name: str | None, decimal: str) -> Rows:
             if left == right <= last_column:
                 for row in cells[top + 1 : bottom + 1]:
                     row[left] = cells[top][left]
-    return [tuple(sys.intern(_as_text(cell, decimal)) for cell in row) for row in cells]
+    strip = _sharing_strip()
+    return [tuple(strip(_as_text(cell, decimal)) for cell in row) for row in cells]
 
 
 def _as_text(cell: Any, decimal: str) -> str:
     if isinstance(cell, bool):
         return str(cell).upper()
     if not isinstance(cell, int | float):
-        return normalize("NFC", str(cell).strip())
+        return normalize("NFC", str(cell))
     if abs(cell) >= 10**_EXCEL_DIGITS:
         return f"{cell:.5E}"  # as Excel shows a number whose last digits it has discarded
     return str(int(cell)) if float(cell).is_integer() else repr(cell).replace(".", decimal)

@@ -1,6 +1,8 @@
 """Text files and workbooks as people save them."""
 
+import gc
 import json
+import sys
 
 import numpy as np
 import openpyxl
@@ -281,3 +283,15 @@ def test_merged_cells_fill_their_rows_and_errors_stay_visible(tmp_path):
 def test_an_id_too_long_for_a_sheet_is_refused(tmp_path):
     with pytest.raises(be.DataError, match="may have merged"):
         be.read_table(workbook(tmp_path, Scores=[["id", "x"], [1234567890123456, 1]]))
+
+
+def test_reading_leaves_no_cells_in_memory(tmp_path):
+    def blocks_after_reading(first):
+        rows = "".join(f"{n},{n}.5\n" for n in range(first, first + 20_000))
+        (tmp_path / "a.csv").write_text(f"id,score\n{rows}")
+        assert len(be.read_table(tmp_path / "a.csv")) == 20_000
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    before = blocks_after_reading(100_000)
+    assert blocks_after_reading(200_000) < before + 5000

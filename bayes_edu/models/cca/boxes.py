@@ -21,6 +21,7 @@ POINTS = 64  # of the rule that integrates over a form's latent answers
 TINY = 1e-15
 _REACH, _PER_UNIT, _CELLS = 9.0, 512, 8192
 _TAIL = 1 / 64
+_FAR = -7.0  # below this, a probability is too near the one at the table's end
 # Constants, since Numba counts references to array arguments even in an inner loop.
 _STEPS = np.arange(2 * _REACH * _PER_UNIT + 2) / _PER_UNIT
 _BELOW = ndtr(_STEPS - _REACH)
@@ -61,15 +62,11 @@ def _between(table: np.ndarray, place: float) -> float:
 
 @kernel
 def _below(z: float) -> float:
-    if z > -_REACH:
-        return _between(_BELOW, (min(z, _REACH) + _REACH) * _PER_UNIT)
-    return math.erfc(-z / math.sqrt(2.0)) / 2 if z > -40 else 0.0
+    return _between(_BELOW, (min(z if z > -_REACH else -_REACH, _REACH) + _REACH) * _PER_UNIT)
 
 
 @kernel
-def _quantile(p: float) -> float:
-    if _TAIL < p < 1 - _TAIL:
-        return _between(_QUANTILE, p * _CELLS)
+def _tail_quantile(p: float) -> float:
     smaller = min(p, 1 - p) if TINY < p < 1 - TINY else TINY
     z = _between(_TAIL_QUANTILE, math.sqrt(-math.log(smaller)) * _PER_UNIT)
     return z if p < 0.5 else -z
@@ -82,7 +79,8 @@ def log_box_probabilities(
     """Return log P(low < x < high) for each row, where x is N(0, factor factor')."""
     forms, items = low.shape
     result, noise = np.zeros(forms), np.empty((items, POINTS))
-    centres, weights = np.empty(POINTS), np.empty(POINTS)
+    centres, weights, signs, starts, ends, places = np.empty((6, POINTS))
+    in_tail = np.empty(POINTS, np.int64)
     for form in range(forms):
         weights.fill(1.0)
         for j in range(items):
@@ -90,17 +88,34 @@ def log_box_probabilities(
             for k in range(j):
                 for n in range(POINTS):
                     centres[n] += factor[j, k] * noise[k, n]
-            least, most, sd, total = low[form, j], high[form, j], factor[j, j], 0.0
+            least, most, sd, total, far = low[form, j], high[form, j], factor[j, j], 0.0, 0
+            # Branches would stop a loop from vectorizing, so the tails have loops of their own.
             for n in range(POINTS):
                 down, up = (least - centres[n]) / sd, (most - centres[n]) / sd
                 # Work in the lower tail, where small probabilities keep their digits.
-                sign = -1.0 if down + up > 0 else 1.0
-                start = _below(min(sign * down, sign * up))
-                width = _below(max(sign * down, sign * up)) - start
-                place = start + width * (0.5 + sign * (points[j, n] - 0.5))
-                noise[j, n] = sign * _quantile(place)
+                signs[n] = sign = -1.0 if down + up > 0 else 1.0
+                starts[n], ends[n] = min(sign * down, sign * up), max(sign * down, sign * up)
+                far += ends[n] < _FAR
+            if far:
+                for n in range(POINTS):
+                    starts[n] = math.erfc(-starts[n] / math.sqrt(2.0)) / 2
+                    ends[n] = math.erfc(-ends[n] / math.sqrt(2.0)) / 2
+            else:
+                for n in range(POINTS):
+                    starts[n], ends[n] = _below(starts[n]), _below(ends[n])
+            for n in range(POINTS):
+                width = ends[n] - starts[n]
+                places[n] = place = starts[n] + width * (0.5 + signs[n] * (points[j, n] - 0.5))
+                within = min(place if place > _TAIL else _TAIL, 1 - _TAIL)
+                noise[j, n] = signs[n] * _between(_QUANTILE, within * _CELLS)
                 weights[n] *= max(width, 1e-300)
                 total += weights[n] / POINTS
+            count = 0
+            for n in range(POINTS):
+                in_tail[count] = n
+                count += (places[n] <= _TAIL) | (places[n] >= 1 - _TAIL)
+            for n in in_tail[:count]:
+                noise[j, n] = signs[n] * _tail_quantile(places[n])
             result[form] += math.log(total)
             for n in range(POINTS):
                 weights[n] /= total
