@@ -32,7 +32,7 @@ def sweep(
             _update_coefficients(state, data, priors, rng)
         if tuning:
             state.usual_noise[0] += 0.1 * (state.noise_sd[0] - state.usual_noise[0])
-        if priors.log_rank.size:
+        if priors.log_rank.size:  # at a fixed rank, more sweeps do better in the same time
             update_weak_factor(state, data, priors, rng)
     if sweeps:
         for term in range(state.rank[0] + 1, state.factor_scale.size + 1):

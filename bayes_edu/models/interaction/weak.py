@@ -21,7 +21,7 @@ from bayes_edu.models.interaction.slots import (
 )
 from bayes_edu.models.interaction.state import Data, Side, SideData, State, SweepPriors
 
-_MOST_WEAK = 6
+_MOST_WEAK = 6  # with more, setting up the steps costs more than they gain
 
 
 class _Half(NamedTuple):
@@ -121,7 +121,10 @@ def _draw_half(
     priors: SweepPriors,
     rng: np.random.Generator,
 ) -> float:
-    """Slice-sample the scale with this side's values integrated out, then draw those."""
+    """Slice-sample the scale with this side's values integrated out, then draw those.
+
+    They are overrelaxed, unless the factor is just ``born`` and so has none yet.
+    """
 
     def log_density(value: float) -> float:
         return log_scale_prior(priors, value) + _evidence(half, tilt, value)
@@ -181,10 +184,11 @@ def _choose(state: State, limit: float, rng: np.random.Generator) -> tuple[int, 
             weak += 1
             chosen = slot if rng.random() * weak < 1 else chosen
     if rng.random() < 0.5:
-        return (rank + 1) * (rank < state.factor_scale.size), weak + 1
-    if weak:
-        swap_with_last(state, chosen)
-    return rank * (weak > 0), weak
+        return (rank + 1) * (rank < state.factor_scale.size and weak < _MOST_WEAK), weak + 1
+    if not 0 < weak <= _MOST_WEAK:
+        return 0, weak
+    swap_with_last(state, chosen)
+    return rank, weak
 
 
 @kernel
@@ -194,9 +198,9 @@ def update_weak_factor(
     """Walk one factor's scale below ``limit``. Below ``door`` it may enter or leave the model."""
     door, limit = state.usual_noise[0] * data.door, state.usual_noise[0] * data.limit
     term, weak = _choose(state, limit, rng)
-    # Among many weak factors, one moves the noise SD too little to repay many steps.
-    if not term or weak > _MOST_WEAK:
+    if not term:
         return
+    # Among many weak factors, one moves the noise SD too little to repay many steps.
     newcomers = state.newcomers[: 1 + int(data.weak_steps / weak**1.5)]
     in_use, smallest = term == state.rank[0], np.inf
     for step in range(newcomers.size):
