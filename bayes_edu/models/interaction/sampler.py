@@ -1,5 +1,6 @@
 """Bind the sweep to a model's data and priors."""
 
+import math
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -44,6 +45,12 @@ def _side_data(
     )
 
 
+def _aligned(*shape: int) -> np.ndarray:
+    """Return zeros that start on a cache line, so that a vector's load touches only one."""
+    room = np.zeros(math.prod(shape) + LANES)
+    return room[-room.ctypes.data // room.itemsize % LANES :][: math.prod(shape)].reshape(shape)
+
+
 def _side(values: Values, role: str, data: SideData, adjusted: np.ndarray) -> Side:
     raw = np.array(values[f"{role}_raw"], float, order="C")
     terms, people = raw.shape
@@ -58,11 +65,11 @@ def _side(values: Values, role: str, data: SideData, adjusted: np.ndarray) -> Si
         means=np.vstack([np.zeros(people), weights @ data.variables]),
         adjusted=adjusted[data.rows],
         steps=np.full(2, min(1.0, 2 / np.sqrt(adjusted.size))),
-        moments=np.zeros((entries, people)),
-        reduced=np.zeros((2, entries, people)),
-        table=np.zeros((people + 1) * width),
-        sums=np.zeros(width),
-        work=np.zeros((terms + 2, people)),
+        moments=_aligned(entries, people),
+        reduced=_aligned(2, entries, people),
+        table=_aligned((people + 1) * width),
+        sums=_aligned(width),
+        work=_aligned(terms + 2, people),
         terms=np.zeros(terms, np.int64),
         scales=np.zeros((2, terms)),
         joint=np.zeros((data.mean_sd.size, data.mean_sd.size)),

@@ -72,9 +72,9 @@ def _shift_factor(
     step = pull / precision + rng.standard_normal() / np.sqrt(precision)
     for j in range(effects.size):
         effects[j] -= step * rate * (factor[j] - centre)
-    for i in range(side.raw.shape[1]):
-        side.raw[term, i] += step
-        side.means[term, i] += step
+    for row in (side.raw[term], side.means[term]):
+        for i in range(row.size):
+            row[i] += step
     side.weights[term - 1, 0] += step
     state.fixed[0] -= step * scale * centre
 
