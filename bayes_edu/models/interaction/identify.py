@@ -118,7 +118,9 @@ def _association(people: People, draws: xr.Dataset, to_aligned: np.ndarray) -> n
 
 
 def _covariance(values: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    second = (values @ values.mT).astype(float) / values.shape[-1]
+    # With a few factors, dot products are faster than BLAS's product of matrices.
+    second = np.vecdot(values[..., None, :], values[..., None, :, :]).astype(float)
+    second /= values.shape[-1]
     return second - centre[..., :, None] * centre[..., None, :]
 
 
