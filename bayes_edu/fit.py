@@ -188,7 +188,7 @@ class Fit[M: "Model"](ABC):
         """Compute the named variables' replicates or log-likelihoods at these raw draws."""
         graph = self.model.to_pymc()
         if group == "log_likelihood":
-            function = self.model._log_density(graph, names, size)
+            function = self.model._log_density(graph, names, size, self.settings.usable_cores)
         else:
             free = [rv.name for rv in graph.free_RVs]
             function = graphs.simulator(graph, names, free, self.settings.seed)

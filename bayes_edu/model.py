@@ -108,7 +108,7 @@ class Model[F: "Fit"](ABC):
         return {}
 
     def _log_density(
-        self, graph: pm.Model, names: list[str], work: float
+        self, graph: pm.Model, names: list[str], work: float, cores: int = 1
     ) -> Callable[[Values], Values]:
         """Return the function from a draw to these variables' elementwise log densities."""
         return log_density(graph, names, work)

@@ -30,7 +30,8 @@ def prior_sensitivity(fit: "Fit") -> CheckResult:
     # Scaling a population distribution would change the model, not a prior belief.
     parts = {"prior": model._scaled_priors(graph), "likelihood": list(model.observed)}
     work = _MOST_DRAWS * sum(values.size for values in model.observed.values())
-    density = model._log_density(graph, parts["prior"] + parts["likelihood"], work)
+    variables = parts["prior"] + parts["likelihood"]
+    density = model._log_density(graph, variables, work, fit.settings.usable_cores)
 
     def totals(point: Values) -> dict[str, np.ndarray]:
         terms = density(point)

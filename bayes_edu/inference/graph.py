@@ -60,6 +60,13 @@ def simulator(
     return _caller(function, inputs, list(names))
 
 
+@node_rewriter([pt.softplus])
+def _softplus_by_parts(_: Any, node: Any) -> list[Any]:
+    """Write softplus in functions that NumPy has; PyTensor would loop over it in Python."""
+    (x,) = node.inputs
+    return [pt.maximum(x, 0) + pt.log1p(pt.exp(-pt.abs(x)))]
+
+
 def log_density(graph: pm.Model, names: Sequence[str], work: float) -> Callable[[Values], Values]:
     """Compile the elementwise log density of the named variables, given the free ones.
 
@@ -69,7 +76,8 @@ def log_density(graph: pm.Model, names: Sequence[str], work: float) -> Callable[
     values = {rv: rv.type(name=rv.name) for rv in graph.basic_RVs}
     terms = [pm.logp(graph[name], values[graph[name]], warn_rvs=False) for name in names]
     inputs, outputs = list(values.values()), clone_replace(terms, values)
-    stable = RewriteDatabaseQuery(["fast_compile", "canonicalize", "stabilize"])
+    stable = RewriteDatabaseQuery(["fast_compile", "canonicalize", "stabilize", "specialize"])
+    stable = stable.register((in2out(_softplus_by_parts), 100))  # last, or it is undone
     mode = Mode("py", stable) if work < _WORTH_COMPILING else None
     function = compile(inputs, outputs, mode=mode, on_unused_input="ignore")
     call = _caller(function, inputs, list(names))

@@ -125,6 +125,14 @@ def test_the_checks_ordinal_likelihood_is_the_graphs(seed):
         np.testing.assert_allclose(ours[name], graphs_own[name], rtol=1e-4)
 
 
+def test_the_ordinal_likelihood_does_not_depend_on_the_cores():
+    model = small_model("ordinal", "regularized", 1000, x=4, y=3)
+    graph = model.to_pymc()
+    draw = graphs.simulator(graph, list(model._sampler().free), (), 0)({})
+    one, three = (model._log_density(graph, ["answers"], 0, n)(draw)["answers"] for n in (1, 3))
+    np.testing.assert_array_equal(one, three)
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bayes_edu.ConvergenceWarning")
 @pytest.mark.parametrize(("likelihood", "prior"), VARIANTS)

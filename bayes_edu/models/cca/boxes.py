@@ -5,6 +5,7 @@ It reads the normal distribution and its inverse from tables, and agrees with th
 
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 POINTS = 64  # of the rule that integrates over a form's latent answers
 TINY = 1e-15
+_LEAST_FORMS = 300  # for each thread, to repay waking it at every draw
 _REACH, _PER_UNIT, _CELLS = 9.0, 512, 8192
 _TAIL = 1 / 64
 _FAR = -7.0  # below this, a probability is too near the one at the table's end
@@ -29,20 +31,28 @@ _QUANTILE = ndtri(np.arange(_CELLS) / _CELLS)
 _TAIL_QUANTILE = ndtri(np.exp(-(_STEPS**2)))
 
 
-def form_densities(model: "ProbabilisticCCA") -> Callable[[Values], np.ndarray]:
+def form_densities(model: "ProbabilisticCCA", cores: int) -> Callable[[Values], np.ndarray]:
     """Return the function from a draw to the log probability of each of the model's forms."""
     items, sampler = model.items, model._sampler()
     category = np.nan_to_num(items.encode(model.observed["answers"])).astype(int)
     item, points = np.arange(len(items)), sobol_points(len(items))
+    threads = max(1, min(cores, len(category) // _LEAST_FORMS))
+    parts = np.array_split(np.arange(len(category)), threads)
+    over_parts = ThreadPoolExecutor(threads).map if threads > 1 else map
 
     def densities(draw: Values) -> np.ndarray:
         covariance = (draw if "covariance" in draw else sampler.complete(draw))["covariance"]
         bounds = category_bounds(draw["cutpoints"], items.categories)
         means = model.terms @ draw["coefficients"]
-        low = np.where(model.missing, -np.inf, bounds[item, category]) - means
-        high = np.where(model.missing, np.inf, bounds[item, category + 1]) - means
         factor = np.linalg.cholesky(covariance)
-        return log_box_probabilities(low, high, factor, points)
+
+        def of_forms(rows: np.ndarray) -> np.ndarray:
+            missing, answers, centre = model.missing[rows], category[rows], means[rows]
+            low = np.where(missing, -np.inf, bounds[item, answers]) - centre
+            high = np.where(missing, np.inf, bounds[item, answers + 1]) - centre
+            return log_box_probabilities(low, high, factor, points)
+
+        return np.concatenate(list(over_parts(of_forms, parts)))
 
     return densities
 

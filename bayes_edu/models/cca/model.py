@@ -242,12 +242,12 @@ class ProbabilisticCCA(Model[CCAFit]):
         return self._describe_answers(outcomes["answers"])
 
     def _log_density(
-        self, graph: pm.Model, names: list[str], work: float
+        self, graph: pm.Model, names: list[str], work: float, cores: int = 1
     ) -> Callable[[Values], Values]:
         if not self.ordinal or "answers" not in names:
             return super()._log_density(graph, names, work)
         priors = super()._log_density(graph, [name for name in names if name != "answers"], 0)
-        answers = form_densities(self)
+        answers = form_densities(self, cores)
         return lambda draw: {**priors(draw), "answers": answers(draw)}
 
     def _scaled_priors(self, graph: pm.Model) -> list[str]:
