@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
@@ -24,14 +24,18 @@ def quiet_pymc() -> Iterator[None]:
         logger.setLevel(level)
 
 
-@cache
-def _controller() -> ThreadpoolController:
+@lru_cache(maxsize=1)
+def _controller(imported_modules: int) -> ThreadpoolController:
+    """Find the loaded thread pools. That is slow, and only an import can bring a new one."""
     return ThreadpoolController()
 
 
 def one_blas_thread() -> Any:
-    """Limit BLAS to one thread: chains fill the cores, and sums keep one order."""
-    return _controller().limit(limits=1)
+    """Limit BLAS and OpenMP to one thread: chains fill the cores, and sums keep one order.
+
+    Import a library before entering, or its pool is not there to be limited.
+    """
+    return _controller(len(sys.modules)).limit(limits=1)
 
 
 class _CompileNotice(event.Listener):

@@ -1,17 +1,17 @@
 """The decorator that compiles every kernel, with a disk cache that cannot go stale."""
 
-import hashlib
 import inspect
-import os
+import shutil
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import wraps
 from pathlib import Path
+from pickle import UnpicklingError
+from threading import RLock
 from typing import Any, cast
 
-import numba
-import platformdirs
 from numba.extending import overload
 
+from bayes_edu.kernels.cache import cache_folder, cached_in
 from bayes_edu.kernels.linking import Linker
 
 _OPTIONS: dict[str, Any] = {
@@ -21,28 +21,13 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "pipeline_class": Linker,
 }
-
-
-@cache
-def _cache_folder(source_folder: Path) -> str:
-    """Name a cache after all the kernels that those in ``source_folder`` can call.
-
-    Numba watches only the file that defines a function, so it would miss an edit or an upgrade
-    to a kernel imported from another file.
-    """
-    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
-    for path in sorted({*Path(__file__).parent.glob("*.py"), *source_folder.glob("*.py")}):
-        source = path.read_bytes()
-        if b"@kernel" in source or path.parent == Path(__file__).parent:
-            digest.update(source)
-    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("bayes_edu")
-    return str(Path(root, digest.hexdigest()[:16]))
+_SETTING_UP = RLock()
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile ``function`` on first use (``@kernel``). It releases the GIL while it runs.
 
-    A kernel may call those in its own folder and those in ``bayes_edu.kernels``.
+    A kernel may use the kernels and constants of any module that its file imports.
     """
     return _compile(function, _OPTIONS)
 
@@ -56,16 +41,26 @@ def kernel_in_place[F: Callable[..., Any]](function: F) -> F:
 
 
 def _compile[F: Callable[..., Any]](function: F, options: dict[str, Any]) -> F:
-    previous = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
-    try:
-        compiled = numba.njit(cache=True, nogil=True, **options)(function)
-    finally:
-        numba.config.CACHE_DIR = previous
+    folder = cache_folder(Path(inspect.getfile(function)))
+    dispatchers = []  # made on first use, so that an import writes nothing
+
+    def dispatcher() -> Any:
+        if not dispatchers:
+            with _SETTING_UP:
+                dispatchers.append(cached_in(folder, function, options | {"nogil": True}))
+        return dispatchers[0]
 
     @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        return compiled(*arguments, **keywords)
+        # Kernels touch no file, so these errors come from the cache, before the kernel has run.
+        try:
+            return dispatcher()(*arguments, **keywords)
+        except (EOFError, UnpicklingError):
+            with _SETTING_UP:
+                shutil.rmtree(folder, ignore_errors=True)
+                return dispatcher()(*arguments, **keywords)
+        except OSError:  # the disk is full; the compiled code is in memory
+            return dispatcher()(*arguments, **keywords)
 
     # Other kernels get a version without the code that unpacks Python objects.
     overload(call, jit_options=options, strict=False)(lambda *_: function)

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import bayes_edu
 
 PACKAGE = Path(bayes_edu.__file__).parent
@@ -39,10 +41,49 @@ def test_an_edit_to_an_imported_kernel_recompiles_and_nothing_is_written_beside_
         header + "from inner import value\n@kernel\ndef call(): return value()\nprint(call())"
     )
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    for number in (1, 2):
-        (source / "inner.py").write_text(header + f"@kernel\ndef value(): return {number}\n")
-        assert run("-B", source / "outer.py", env=environment).stdout == f"{number}\n"
-    assert len(list(source.iterdir())) == 2
+    inner = header + "from constants import NUMBER\n@kernel\ndef value(): return NUMBER + {}\n"
+    for constant, number in ((0, 1), (0, 2), (5, 2)):
+        (source / "constants.py").write_text(f"NUMBER = {constant}\n")
+        (source / "inner.py").write_text(inner.format(number))
+        assert run("-B", source / "outer.py", env=environment).stdout == f"{constant + number}\n"
+    assert len(list(source.iterdir())) == 3
+
+
+@pytest.fixture
+def script(tmp_path):
+    (tmp_path / "source").mkdir()
+    (path := tmp_path / "source" / "script.py").write_text(
+        "from bayes_edu.kernels.compile import kernel\n@kernel\ndef one(): return 1\nprint(one())"
+    )
+    return path
+
+
+@pytest.mark.parametrize(("suffix", "kept"), [("nbi", 0), ("nbc", 300)])
+def test_a_truncated_cache_file_is_replaced(script, tmp_path, suffix, kept):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    run(script, env=environment)
+    (file,) = (tmp_path / "cache").rglob(f"*.{suffix}")
+    file.write_bytes(file.read_bytes()[:kept])
+    assert run(script, env=environment).stdout == "1\n"
+    assert file.stat().st_size > kept
+
+
+def test_without_a_writable_cache_kernels_run_and_write_nothing(script, tmp_path):
+    blocked = {name: str(script / "cache") for name in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")}
+    assert run(script, env=os.environ | blocked).stdout == "1\n"
+    assert set(tmp_path.rglob("*")) == {script.parent, script}
+
+
+def test_thread_pools_that_load_after_a_first_fit_are_limited():
+    code = (
+        "from bayes_edu.inference.quiet import one_blas_thread\n"
+        "with one_blas_thread(): pass\n"
+        "import sklearn.cluster, threadpoolctl\n"
+        "with one_blas_thread(): pools = threadpoolctl.threadpool_info()\n"
+        "print(sorted({(pool['user_api'], pool['num_threads']) for pool in pools}))"
+    )
+    result = run("-c", code, env=os.environ | {"OMP_NUM_THREADS": "2"})
+    assert result.stdout == "[('blas', 1), ('openmp', 1)]\n"
 
 
 def test_a_seed_gives_the_same_draws_from_a_fresh_and_from_a_cached_sampler(tmp_path):
