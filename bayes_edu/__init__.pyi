@@ -1,12 +1,12 @@
 from . import datasets as datasets
 from . import timss as timss
+from .checks.comparison import compare as compare
 from .checks.result import CheckResult as CheckResult
 from .data.files import read_table as read_table
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning
 from .fit import Fit as Fit
-from .fit import compare as compare
 from .models.cca.model import ProbabilisticCCA as ProbabilisticCCA
 from .models.elastic_net.model import ElasticNetLogit as ElasticNetLogit
 from .models.interaction.model import InteractionFactorAnalysis as InteractionFactorAnalysis
@@ -14,4 +14,4 @@ from .models.latent_block.model import LatentBlockModel as LatentBlockModel
 from .models.stratification.model import (
     LatentPrincipalStratification as LatentPrincipalStratification,
 )
-from .output.storage import load as load
+from .output.loading import load as load

@@ -1,7 +1,8 @@
 """The base of every fit: draws, their verdict, and the verbs that all models share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,21 +17,25 @@ from bayes_edu.checks.sensitivity import prior_sensitivity
 from bayes_edu.checks.simulation import observed_data, prior_predictive
 from bayes_edu.errors import DataError, listing, one_of, whole_number
 from bayes_edu.inference import graph as graphs
-from bayes_edu.inference.diagnostics import Diagnostics, mixing_table
+from bayes_edu.inference.diagnostics import Diagnostics
 from bayes_edu.inference.draws import flatten, pooled, spaced
 from bayes_edu.inference.memory import require_memory
 from bayes_edu.inference.sampler import Run, Settings
+from bayes_edu.output.figures import Plot
+from bayes_edu.output.report import write_report
+from bayes_edu.output.storage import save
 from bayes_edu.output.tables import PROB, Summary, html_text, intervals
+from bayes_edu.surveys import plausible
 
 if TYPE_CHECKING:
     from bayes_edu.model import Model
-    from bayes_edu.output.figures import Plot
 
 
 def estimates(draws: xr.Dataset, prob: float = PROB) -> pd.DataFrame:
-    """Return ``mean``, ``sd``, ``lower``, ``upper``, ``ess`` and ``r_hat`` for each scalar."""
+    """Return ``mean``, ``sd``, ``lower``, ``upper``, the two ESS and ``r_hat`` for each scalar."""
     names, values = flatten(draws)
-    return intervals(pooled(values.transpose(1, 2, 0)), prob, names).join(mixing_table(draws))
+    mixing = plausible.worst(plausible.mixing_of_each(draws), plausible.names_in(draws))
+    return intervals(pooled(values.transpose(1, 2, 0)), prob, names).join(mixing)
 
 
 class Fit[M: "Model"](ABC):
@@ -51,7 +56,11 @@ class Fit[M: "Model"](ABC):
         The verdict on convergence.
     settings
         The arguments of ``fit``, with the seed that was used.
+    faults
+        For a fit that an earlier release saved, the faults since mended that affect its numbers.
     """
+
+    faults: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -91,7 +100,7 @@ class Fit[M: "Model"](ABC):
         """Say in sentences what the fit shows, and what the data cannot tell."""
 
     @abstractmethod
-    def _figures(self) -> Mapping[str, "Plot"]:
+    def _figures(self) -> Mapping[str, Plot]:
         """Return the report's plots by caption. None shows an individual's ID or record."""
 
     def _people(self) -> Mapping[str, pd.DataFrame]:
@@ -116,6 +125,17 @@ class Fit[M: "Model"](ABC):
                 if list(dataset[dim].to_numpy()) != list(sampler.coords[dim]):
                     raise ValueError(f"the labels of {dim} do not match the stored data")
 
+    @classmethod
+    def _format_1_draws(
+        cls, model: M, idata: xr.DataTree, raw: xr.Dataset, reported: xr.Dataset
+    ) -> tuple[xr.DataTree, xr.Dataset, xr.Dataset]:
+        """Lay out a format 1 file's draws as they are laid out now."""
+        return idata, raw, reported
+
+    def _format_1_faults(self) -> list[str]:
+        """Say in sentences which of the faults of release 0.1.2 affect this fit's numbers."""
+        return []
+
     # What every fit gets.
 
     @property
@@ -133,23 +153,74 @@ class Fit[M: "Model"](ABC):
         prob
             The probability between ``lower`` and ``upper``, with equal tails.
         """
-        notes = [f"Intervals hold {prob:.0%} of the posterior.", *self._findings()]
+        refit = "Refit this model before you use it: an earlier release made this fit."
+        faults = [" ".join([refit, *self.faults])] if self.faults else []
+        notes = [f"Intervals hold {prob:.0%} of the posterior.", *faults, *self._findings()]
         return Summary.of(self._estimates(prob), [*notes, repr(self.diagnostics)])
 
-    def ppc(self, draws: int | None = None) -> CheckResult:
+    def classical(self, *arguments: Any, **options: Any) -> Any:
+        """Return ``model.classical()``, with the same arguments."""
+        return self.model.classical(*arguments, **options)
+
+    def plausible_value(self, which: int | str) -> Self:
+        """Return the fit of one plausible value, named by its column or its place from 0."""
+        place, sampled = self.model._place_of(which), plausible.names_in(self.raw)
+        if not sampled:
+            return self
+        if place >= len(sampled):
+            name = self.model._plausible_values[place]
+            raise DataError(f"Sampling was interrupted before it reached {name!r}.")
+        stats = self.idata["sample_stats"].to_dataset()
+        run = plausible.run_of(self.raw, stats, self.diagnostics, sampled[place])
+        single = self.from_run(self.model._with_plausible_value(place), run, self.settings)
+        single.faults = self.faults
+        return single
+
+    def plausible_value_variance(self) -> pd.DataFrame:
+        """Return the share of each quantity's variance that the plausible values add.
+
+        ``total_sd`` and ``share`` follow Rubin's rules, which allow for having only a few values,
+        so ``total_sd`` is a little above the SD of the pooled draws.
+        """
+        if len(plausible.names_in(self.raw)) < 2:
+            raise DataError(
+                "This fit has one outcome. The elastic net takes a list of plausible values as "
+                "outcome=."
+            )
+        return plausible.variance_shares(self.reported)
+
+    def _check_one(self, check: Callable[[Self], CheckResult], which: int | str) -> CheckResult:
+        result = check(single := self.plausible_value(which))
+        if single is self:
+            return result
+        name = self.model._plausible_values[self.model._place_of(which)]
+        return replace(
+            result, verdict=f"{result.verdict} This is for the plausible value {name!r}."
+        )
+
+    def ppc(self, draws: int | None = None, plausible_value: int | str = 0) -> CheckResult:
         """Compare statistics of the data with those of data simulated from the fit.
 
         Parameters
         ----------
         draws
             Replicated data sets: by default 400, falling to 100 for data of millions of values.
-            They are made one at a time, and not kept.
+            They are made one at a time, and not kept. If fewer than 400 leave a statistic in
+            doubt, more are made.
+        plausible_value
+            The one to check, if there are several.
         """
-        return predictive_check(self, draws)
+        return self._check_one(lambda fit: predictive_check(fit, draws), plausible_value)
 
-    def prior_sensitivity(self) -> CheckResult:
-        """Measure how far each result moves when the prior or the likelihood is power-scaled."""
-        return prior_sensitivity(self)
+    def prior_sensitivity(self, plausible_value: int | str = 0) -> CheckResult:
+        """Measure how far each result moves when the prior or the likelihood is power-scaled.
+
+        Parameters
+        ----------
+        plausible_value
+            The one to check, if there are several.
+        """
+        return self._check_one(prior_sensitivity, plausible_value)
 
     def extend(self, group: str, draws: int | None = None) -> xr.DataTree:
         """Add a group to ``idata``, and return ``idata``.
@@ -168,6 +239,15 @@ class Fit[M: "Model"](ABC):
             prior = prior_predictive(self.model, draws, self.settings.seed)
             for name in ("prior", "prior_predictive"):
                 self.idata[name] = prior[name].to_dataset()
+        elif group == "log_likelihood":
+            if plausible.names_in(self.raw):
+                raise DataError(
+                    "Each plausible value has its own likelihood; extend fit.plausible_value(0)."
+                )
+            terms = self._group(group, names, draws)
+            for name, powers in self.model._likelihood_weights().items():
+                terms[name] *= powers
+            self.idata[group] = terms
         else:
             self.idata[group] = self._group(group, names, draws)
         return self.idata
@@ -194,21 +274,38 @@ class Fit[M: "Model"](ABC):
             function = graphs.simulator(graph, names, free, self.settings.seed)
         return graphs.over_draws(graph, function, draws)
 
-    def loo(self, var_name: str | None = None) -> Any:
+    def loo(self, var_name: str | None = None, plausible_value: int | str = 0) -> Any:
         """Estimate out-of-sample fit by PSIS-LOO, as ``az.loo`` does; warn where it is unreliable.
+
+        Under sampling weights, each row's score counts by its weight, scaled to a mean of 1. The
+        row is one more of a known group; for new groups, use ``model.cross_validate``.
 
         Parameters
         ----------
         var_name
             The observed variable to score, for a model that has several.
+        plausible_value
+            The one to score, if there are several.
         """
+        fit, name = self.plausible_value(plausible_value), self._scored_variable(var_name)
+        return fit._loo(name, fit._counts(name))
+
+    def _scored_variable(self, var_name: str | None) -> str:
         names = list(self.model.observed)
         if var_name is None and len(names) > 1:
             raise DataError(f"Name the likelihood to score: one of {listing(names)}.")
-        name = one_of("likelihood", var_name or names[0], names)
+        return one_of("likelihood", var_name or names[0], names)
+
+    def _counts(self, name: str) -> Any:
+        powers = self.model._likelihood_weights().get(name, 1.0)
+        return powers / np.mean(powers)
+
+    def _loo(self, name: str, counts: Any) -> Any:
         efficiency = np.nan_to_num(self.diagnostics.table["ess"].mean() / self.diagnostics.draws)
+        efficiency = float(np.clip(efficiency, 0.05, 1))
         values = self._group("log_likelihood", [name])[name]
-        return psis_loo(values, float(np.clip(efficiency, 0.05, 1)), self.settings.usable_cores)
+        powers = self.model._likelihood_weights().get(name, 1.0)
+        return psis_loo(values, efficiency, self.settings.usable_cores, powers, counts)
 
     def save(self, path: str | PathLike[str], include_data: bool = True) -> None:
         """Write the fit to one netCDF file, which ``load`` opens.
@@ -221,8 +318,6 @@ class Fit[M: "Model"](ABC):
             The file holds the students' data unless this is False. Then it keeps only the
             summary, the verdict and the draws that describe no individual, and cannot predict.
         """
-        from bayes_edu.output.storage import save
-
         save(self, path, include_data)
 
     def report(self, path: str | PathLike[str], include_people: bool = False) -> None:
@@ -235,8 +330,6 @@ class Fit[M: "Model"](ABC):
         include_people
             Whether to add tables of individuals, with their IDs.
         """
-        from bayes_edu.output.report import write_report
-
         write_report(self, path, include_people)
 
     def __repr__(self) -> str:
@@ -244,29 +337,3 @@ class Fit[M: "Model"](ABC):
 
     def _repr_html_(self) -> str:
         return html_text(self.model.title) + self.summary()._repr_html_()
-
-
-def compare(fits: Mapping[str, Fit], var_name: str | None = None) -> pd.DataFrame:
-    """Rank fits of the same outcomes by PSIS-LOO, through ``az.compare``.
-
-    Parameters
-    ----------
-    fits
-        Two or more fits by name.
-    var_name
-        The observed variable to score, for models that have several.
-    """
-    import arviz as az
-
-    if not isinstance(fits, Mapping) or len(fits) < 2:
-        raise DataError('compare takes two or more named fits: {"a": fit_a, "b": fit_b}.')
-    (first_name, first), *others = fits.items()
-    for name, fit in others:
-        for variable in [var_name] if var_name else first.model.observed:
-            ours = first.model.observed[one_of("likelihood", variable, first.model.observed)]
-            if not np.array_equal(ours, fit.model.observed.get(variable, []), equal_nan=True):
-                raise DataError(
-                    f"{first_name!r} and {name!r} were fitted to different outcomes or rows, "
-                    "so their scores cannot be compared."
-                )
-    return az.compare({name: fit.loo(var_name) for name, fit in fits.items()})

@@ -3,9 +3,10 @@
 import copy
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
@@ -16,15 +17,17 @@ from bayes_edu.checks.recovery import check_recovery
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.checks.simulation import Simulation, prior_predictive, simulate
 from bayes_edu.data.summary import DataSummary
-from bayes_edu.errors import ConvergenceWarning, unknown, warn
+from bayes_edu.errors import ConvergenceWarning, one_of, unknown, warn, whole_number
 from bayes_edu.inference.graph import log_density
+from bayes_edu.inference.memory import require_memory
 from bayes_edu.inference.nuts import sample_nuts
 from bayes_edu.inference.quiet import announce_compiling, one_blas_thread
 from bayes_edu.inference.sampler import Dims, Run, Sampler, Settings, Values
 from bayes_edu.inference.settings import Seed, fit_settings
-from bayes_edu.inference.tuned import sample_tuned
+from bayes_edu.inference.tuned import Interrupted, sample_tuned
 from bayes_edu.output.tables import html_table, html_text
 from bayes_edu.priors import Priors
+from bayes_edu.surveys.plausible import pooled_run
 
 if TYPE_CHECKING:
     from bayes_edu.fit import Fit
@@ -113,6 +116,31 @@ class Model[F: "Fit"](ABC):
         """Return the function from a draw to these variables' elementwise log densities."""
         return log_density(graph, names, work)
 
+    def _likelihood_weights(self) -> Values:
+        """Return the power of each term in an observed variable's likelihood, where not 1."""
+        return {}
+
+    def _discrete(self, name: str) -> Any:
+        """Say whether an observed variable's terms are probabilities, and not densities.
+
+        A censored variable gives one answer for each term.
+        """
+        return np.issubdtype(self.observed[name].dtype, np.integer)
+
+    @property
+    def _plausible_values(self) -> Sequence[str]:
+        """The names of the versions of the data, if each needs a run of its own."""
+        return ()
+
+    def _with_plausible_value(self, place: int) -> Self:
+        """Return the model of one version of the data, which has no others."""
+        return self
+
+    @classmethod
+    def _format_1_arguments(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Turn a format 1 file's tables, options and priors into those of the same model now."""
+        return arguments
+
     def _scaled_priors(self, graph: pm.Model) -> list[str]:
         """Name the free variables whose priors ``prior_sensitivity`` scales."""
         return [rv.name for rv in graph.free_RVs if rv.name in self.priors]
@@ -128,6 +156,10 @@ class Model[F: "Fit"](ABC):
     @abstractmethod
     def _methods(self) -> str:
         """Describe the model with these options, for a paper's methods section."""
+
+    def classical(self) -> Any:
+        """Return the classical analysis of the same data."""
+        raise NotImplementedError
 
     # What every model gets.
 
@@ -178,13 +210,33 @@ class Model[F: "Fit"](ABC):
         return fit
 
     def _fit(self, settings: Settings) -> F:
-        """Sample and align. A model that needs several runs overrides this."""
+        """Sample and align. A model that needs more than its runs overrides this."""
         return self.fit_class.from_run(self, self._run(settings), settings)
 
     def _run(self, settings: Settings) -> Run:
+        if len(names := self._plausible_values) > 1:
+            sampler = self._with_plausible_value(0)._sampler()
+            values = len(names) * settings.draws * settings.chains * sampler.shared_size
+            require_memory(40.0 * values, "This fit", "Ask for fewer draws or chains.")
+            return pooled_run(
+                names, lambda place, own: self._with_plausible_value(place)._run(own), settings
+            )
         if settings.sampler == "nuts":
             return sample_nuts(self.to_pymc(), self._sampler(), self._reported, settings)
-        return sample_tuned(self._sampler(), self._reported, settings)
+        try:
+            return sample_tuned(self._sampler(), self._reported, settings)
+        except Interrupted as stop:
+            return stop.run
+
+    def plausible_value(self, which: int | str) -> Self:
+        """Return the model of one plausible value, named by its column or its place from 0."""
+        return self._with_plausible_value(self._place_of(which))
+
+    def _place_of(self, which: int | str) -> int:
+        names = self._plausible_values
+        if isinstance(which, str):
+            return names.index(one_of("plausible value", which, names))
+        return whole_number("plausible_value", which, 0, max(len(names) - 1, 0))
 
     def _with_outcomes(self, outcomes: Values) -> Self:
         """Return this model, with its design and priors frozen, on other outcomes."""

@@ -22,7 +22,7 @@ MODELS = [module.name for module in pkgutil.iter_modules(models.__path__)]
 
 
 def benchmarks_of(name, kind):
-    return getattr(importlib.import_module(f"benchmarks.{name}"), kind)
+    return getattr(importlib.import_module(f"benchmarks.{name}"), kind, ())
 
 
 def row(*cells):
@@ -49,6 +49,20 @@ def peer(theirs, data, seed):
     return theirs(data(seed), seed)
 
 
+def seeds(arguments, count):
+    return range(arguments.first_seed, arguments.first_seed + (arguments.seeds or count))
+
+
+def claims(arguments):
+    """How often a default fit makes each claim, on data that break the model's assumptions."""
+    header("Model", "Data", "Claims", "Wanted")
+    for name in arguments.models:
+        for claim in benchmarks_of(name, "CLAIMS"):
+            if arguments.match in claim.name:
+                made = [bool(claim.claimed(claim.data(s), s)) for s in seeds(arguments, 20)]
+                row(name, claim.name, f"{sum(made)} in {len(made)}", claim.wanted)
+
+
 def speed(arguments):
     """Worst ESS per second beside each peer, as the median ratio over seeds."""
     header("Workload", "bayes_edu", "Peer", "Peer's result", "Ratio", "Target", "Seeds")
@@ -58,7 +72,7 @@ def speed(arguments):
                 continue
             workload.ours(workload.data(0), 0)  # fills the compile cache
             pairs = []
-            for seed in range(1, arguments.seeds + 1):
+            for seed in seeds(arguments, 3):
                 data = workload.data(seed)
                 pairs.append(
                     (workload.ours(data, seed), peer(workload.theirs, workload.data, seed))
@@ -157,11 +171,13 @@ def first_use(arguments):
 
 if __name__ == "__main__":
     kinds = {"speed": speed, "scale": scale, "first-use": first_use, "calls": calls}
+    kinds["claims"] = claims
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("kind", choices=kinds)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument("--match", default="", help="only the rows whose name holds this text")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, help="3 for speed and 20 for claims by default")
+    parser.add_argument("--first-seed", type=int, default=1)
     parser.add_argument(
         "--peer-seconds", type=float, default=float("inf"), help="start no new seed after this much"
     )

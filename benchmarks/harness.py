@@ -40,6 +40,16 @@ class Workload:
     theirs: Callable[[Any, int], Measure]
 
 
+@dataclass(frozen=True)
+class Claim:
+    """How often a default fit makes a claim: ``claimed(data(seed), seed)``, over fresh seeds."""
+
+    name: str
+    wanted: str
+    data: Callable[[int], Any]
+    claimed: Callable[[Any, int], bool]
+
+
 def _timed[R](call: Callable[[], R], with_compiling: bool) -> tuple[R, float]:
     """Time a call. A peer is not charged for Numba compiling its graph."""
     compiling: list[float] = []

@@ -139,7 +139,7 @@ def test_ctrl_c_keeps_the_finished_draws(name, monkeypatch):
 
     # A process that was started in the background ignores Ctrl-C until it is told otherwise.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    monkeypatch.setattr("bayes_edu.inference.step._BLOCK_SECONDS", 1e-9)
+    monkeypatch.setattr("bayes_edu.inference.tuned._BLOCK_SECONDS", 1e-9)
     monkeypatch.setattr(Chains, "advance", press_ctrl_c_after_some_draws)
     with pytest.warns(be.ConvergenceWarning, match="interrupted"):
         fit = case(name).model().fit(draws=5000, chains=2, random_seed=1, progressbar=False)

@@ -53,8 +53,14 @@ def _smoothed_weights(log_likelihood: np.ndarray, tail: int) -> tuple[np.ndarray
     return weights - _log_sum_exp(weights)[:, None], shape[:, 0]
 
 
-def psis_loo(log_likelihood: xr.DataArray, efficiency: float, cores: int) -> Any:
-    """Return what ``az.loo`` does for (chain, draw, row), which is overwritten by the weights."""
+def psis_loo(
+    log_likelihood: xr.DataArray, efficiency: float, cores: int, powers: Any = 1, counts: Any = 1
+) -> Any:
+    """Return what ``az.loo`` does for (chain, draw, row), which is overwritten by the weights.
+
+    In the fit, each row's likelihood was raised to its ``powers``. In the score, the row's plain
+    log density is multiplied by its ``counts``.
+    """
     from arviz import ELPDDataLOO
 
     draws = log_likelihood.sizes["chain"] * log_likelihood.sizes["draw"]
@@ -62,16 +68,20 @@ def psis_loo(log_likelihood: xr.DataArray, efficiency: float, cores: int) -> Any
     if tail < _LEAST_TAIL:
         raise DataError(f"Leave-one-out needs at least {5 * _LEAST_TAIL} draws; there are {draws}.")
     values, step = log_likelihood.to_numpy().reshape(draws, -1), 1 + _VALUES_AT_ONCE // draws
+    powers, counts = (
+        np.broadcast_to(x, log_likelihood.shape[2:]).ravel() for x in (powers, counts)
+    )
 
     def score(first: int) -> np.ndarray:
         part = np.ascontiguousarray(values[:, first : first + step].T)
         with np.errstate(all="ignore"):
-            weights, shape = _smoothed_weights(part, tail)
+            weights, shape = _smoothed_weights(powers[first : first + step, None] * part, tail)
         values[:, first : first + step] = weights.T
         return np.array([_log_sum_exp(weights + part), _log_sum_exp(part) - np.log(draws), shape])
 
     with ThreadPoolExecutor(cores) as pool:
         held_out, fitted, shape = np.hstack(list(pool.map(score, range(0, values.shape[1], step))))
+    held_out, fitted = counts * held_out, counts * fitted
     limit = min(1 - 1 / np.log10(draws), 0.7)
     if unreliable := int((shape > limit).sum()):
         warn(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import cycle, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 _SURPRISE = 0.01  # two-sided, for a statistic or for all the members of a family together
 _USUAL_WORK = 200_000_000  # replicated values in all
+_ENOUGH = 400  # replicates, for a verdict on a statistic that lies near the line
+_CLEAR = 4.0  # Monte Carlo errors from the line, beyond which more replicates would change nothing
 
 
 def _tabulate(rows: Sequence["Statistics"]) -> pd.DataFrame:
@@ -44,27 +47,59 @@ def predictive_check(fit: "Fit", draws: int | None) -> CheckResult:
     model, graph = fit.model, fit.model.to_pymc()
     if draws is None:
         cells = sum(values.size for values in model.observed.values())
-        draws = int(np.clip(_USUAL_WORK // cells, 100, 400))
+        draws = int(np.clip(_USUAL_WORK // cells, 100, _ENOUGH))
     draws = whole_number("draws", draws, least=20)
     free = [rv.name for rv in graph.free_RVs]
     replicate = graphs.simulator(graph, list(model.observed), free, fit.settings.seed)
-    real_rows, fake_rows = [], []
+    # A short check is the start of the full one, so the two cannot differ by luck.
+    every = list(points(spaced(fit.raw, max(draws, _ENOUGH))))
+    waiting = cycle(every[place] for place in np.random.default_rng(0).permutation(len(every)))
+    real_rows: list[Statistics] = []
+    fake_rows: list[Statistics] = []
     with one_blas_thread():
         fixed = model._statistics(model.observed)
-        for draw in points(spaced(fit.raw, draws)):
-            fake = replicate(draw)
-            real_rows.append({**fixed, **model._discrepancies(model.observed, draw)})
-            fake_rows.append({**model._statistics(fake), **model._discrepancies(fake, draw)})
-    real, replicated = _tabulate(real_rows), _tabulate(fake_rows)
-    real = real.dropna(axis=1, how="all")
-    replicated = replicated.reindex(columns=real.columns).dropna(axis=1, how="all")
-    excess = replicated - real[replicated.columns]
+        while True:
+            for draw in islice(waiting, draws - len(fake_rows)):
+                fake = replicate(draw)
+                real_rows.append({**fixed, **model._discrepancies(model.observed, draw)})
+                fake_rows.append({**model._statistics(fake), **model._discrepancies(fake, draw)})
+            real = _tabulate(real_rows).dropna(axis=1, how="all")
+            replicated = (
+                _tabulate(fake_rows).reindex(columns=real.columns).dropna(axis=1, how="all")
+            )
+            real = real[replicated.columns]
+            judged = _judge(replicated - real)
+            if draws >= _ENOUGH or judged["settled"].all():
+                return _result(real, replicated, judged)
+            draws = min(2 * draws, _ENOUGH)
+
+
+def _judge(excess: pd.DataFrame) -> pd.DataFrame:
+    """Flag statistics far out in their replicates, and say where more could change the flag.
+
+    A few hundred replicates cannot resolve a Bonferroni tail, so a statistic must be
+    extreme in SDs, allowing for the size of its family, as well as in rank.
+    """
+    count = excess.count()
+    p_value = ((excess > 0).sum() + (excess == 0).sum() / 2) / count
+    tail = np.minimum(p_value, 1 - p_value)
+    sizes = count.groupby(level=0).transform("size")
+    limit = sizes.map({size: z_limit(size, _SURPRISE) for size in set(sizes)})
+    beyond = excess.mean().abs() / excess.std(ddof=0) - limit
+    misfit = (tail <= _SURPRISE / 2) & (beyond >= 0)
+    clear = beyond.abs() > _CLEAR * np.sqrt((1 + limit**2 / 2) / count)
+    too_common = tail * count > _ENOUGH * _SURPRISE / 2
+    settled = too_common | (clear & (misfit | (beyond < 0)))
+    return pd.DataFrame({"p_value": p_value, "misfit": misfit, "settled": settled})
+
+
+def _result(real: pd.DataFrame, replicated: pd.DataFrame, judged: pd.DataFrame) -> CheckResult:
     families = np.array([family for family, _ in replicated.columns])
     names = [f"{family}[{member}]" if member else family for family, member in replicated.columns]
     table = intervals(replicated.fillna(replicated.median()).to_numpy(), index=names)
-    table.insert(0, "observed", real[replicated.columns].mean().to_numpy())
-    table["p_value"] = (((excess > 0).sum() + (excess == 0).sum() / 2) / excess.count()).to_numpy()
-    table["misfit"] = _misfits(excess.to_numpy(), table["p_value"].to_numpy(), families)
+    table.insert(0, "observed", real.mean().to_numpy())
+    for column in ("p_value", "misfit"):
+        table[column] = judged[column].to_numpy()
     failing = list(dict.fromkeys(families[table["misfit"]]))
     verdict = (
         f"The model does not reproduce {listing(failing, 10)}; take care with conclusions that "
@@ -78,15 +113,3 @@ def predictive_check(fit: "Fit", draws: int | None) -> CheckResult:
     return CheckResult(
         "Posterior predictive check", verdict, table, draw_plot, not failing, details
     )
-
-
-def _misfits(excess: np.ndarray, p_values: np.ndarray, families: np.ndarray) -> np.ndarray:
-    """Flag statistics far out in their replicates, allowing for the size of their family.
-
-    A few hundred replicates cannot resolve a Bonferroni tail, so a statistic must be
-    extreme in SDs as well as in rank.
-    """
-    extreme = np.minimum(p_values, 1 - p_values) <= _SURPRISE / 2
-    _, family, sizes = np.unique(families, return_inverse=True, return_counts=True)
-    limits = np.array([z_limit(size, _SURPRISE) for size in sizes])[family]
-    return extreme & (np.abs(np.nanmean(excess, axis=0)) >= limits * np.nanstd(excess, axis=0))

@@ -4,16 +4,16 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 
 import joblib
 import numpy as np
 from joblib.parallel import get_active_backend
-from rich.console import Console
-from rich.progress import track
 
 from bayes_edu.errors import ConvergenceWarning, DataError, DataWarning, unknown
+from bayes_edu.inference.progress import counted
 from bayes_edu.inference.quiet import one_blas_thread
 from bayes_edu.inference.settings import resolve_cores, resolve_seed
 
@@ -41,6 +41,8 @@ class Replicate:
     def fit[F: "Fit"](self, model: "Model[F]") -> F:
         """Fit quietly, recording whether the fit converged."""
         fit = model.fit(**self.fit_options, random_seed=self.rng, progressbar=False)
+        if fit.diagnostics.interrupted:  # Ctrl-C was meant for the whole check
+            raise KeyboardInterrupt
         self.converged &= fit.diagnostics.converged
         return fit
 
@@ -86,7 +88,7 @@ def run_replicates[R](
     replicates = [Replicate(index, rng, fit_options) for index, rng in enumerate(rngs)]
     outcomes: Iterable = _outcomes(task, replicates, resolve_cores(options.get("cores")))
     if options.get("progressbar", True):
-        outcomes = track(outcomes, description, count, console=Console(stderr=True), transient=True)
+        outcomes = counted(outcomes, description, count)
     done: Replicates[R] = Replicates()
     for index, (result, error, converged) in enumerate(outcomes):
         if error is None:
@@ -102,20 +104,29 @@ def run_replicates[R](
 def _outcomes(task: Callable, replicates: list[Replicate], cores: int) -> Iterator[tuple]:
     """Work here while that is quicker than starting workers; it also fills their compile cache."""
     backend, _ = get_active_backend()
-    on_cluster = type(backend).__name__ == "DaskDistributedBackend"
-    waiting = iter(replicates)
-    if not on_cluster:
-        for replicate in waiting:
-            started = time.perf_counter()
-            yield _attempt(task, replicate, cores)
-            left = len(replicates) - replicate.index - 1
-            slow = (time.perf_counter() - started) * left > _WORKERS_PAY_SECONDS
-            if slow and 1 < cores < left and replicate.index:
-                break
-        else:
+    if type(backend).__name__ == "DaskDistributedBackend":
+        yield from _on_cluster(backend, task, replicates)
+        return
+    for replicate in replicates:
+        started = time.perf_counter()
+        yield _attempt(task, replicate, cores)
+        left = replicates[replicate.index + 1 :]
+        slow = (time.perf_counter() - started) * len(left) > _WORKERS_PAY_SECONDS
+        if slow and 1 < cores < len(left) and replicate.index:
+            parallel = joblib.Parallel(n_jobs=cores, return_as="generator")
+            yield from parallel(joblib.delayed(_attempt)(task, other, 1) for other in left)
             return
-    parallel = joblib.Parallel(n_jobs=-1 if on_cluster else cores, return_as="generator")
-    yield from parallel(joblib.delayed(_attempt)(task, replicate, 1) for replicate in waiting)
+
+
+def _on_cluster(backend: Any, task: Callable, replicates: list[Replicate]) -> Iterator[tuple]:
+    """Submit to Dask itself: joblib works on the client whenever just one worker is up."""
+    backend.effective_n_jobs(-1)  # raises if no worker comes
+    futures = backend.client.map(partial(_attempt, task, cores=1), replicates, pure=False)
+    try:
+        for future in futures:
+            yield future.result()
+    finally:
+        backend.client.cancel(futures)
 
 
 def _attempt(task: Callable, replicate: Replicate, cores: int) -> tuple:

@@ -32,10 +32,11 @@ def prior_sensitivity(fit: "Fit") -> CheckResult:
     work = _MOST_DRAWS * sum(values.size for values in model.observed.values())
     variables = parts["prior"] + parts["likelihood"]
     density = model._log_density(graph, variables, work, fit.settings.usable_cores)
+    powers = model._likelihood_weights()
 
     def totals(point: Values) -> dict[str, np.ndarray]:
-        terms = density(point)
-        return {part: np.asarray(sum(terms[n].sum() for n in parts[part])) for part in parts}
+        terms = {name: np.sum(x * powers.get(name, 1)) for name, x in density(point).items()}
+        return {part: np.asarray(sum(terms[name] for name in parts[part])) for part in parts}
 
     logs = graphs.over_draws(graph, totals, draws)
     reported = fit.reported.drop_vars(model.monitors, errors="ignore")

@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayes_edu.errors import listing
 from bayes_edu.inference.draws import flatten
-from bayes_edu.inference.mixing import ess_and_rhat
+from bayes_edu.inference.mixing import ess_and_rhat, tail_ess
 from bayes_edu.output.tables import html_text
 
 MAX_RHAT = 1.01
@@ -18,12 +18,12 @@ MIN_ESS = 400
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """Whether a fit can be trusted: R-hat at most 1.01 and bulk ESS at least 400.
+    """Whether a fit can be trusted: R-hat at most 1.01, and bulk and tail ESS at least 400.
 
     Attributes
     ----------
     table
-        Bulk ESS and R-hat of each reported quantity that varies.
+        Bulk ESS, tail ESS and R-hat of each reported quantity that varies.
     draws
         Stored draws, over all chains.
     sweeps_per_draw
@@ -34,6 +34,8 @@ class Diagnostics:
         Divergent transitions, under NUTS.
     notes
         Anything else that the draws are conditional on.
+    one_chain
+        Whether the fit has a single chain, which cannot show that it has converged.
     """
 
     table: pd.DataFrame = field(compare=False)
@@ -42,11 +44,22 @@ class Diagnostics:
     interrupted: bool = False
     divergences: int = 0
     notes: tuple[str, ...] = ()
+    one_chain: bool = False
 
     @property
     def min_ess(self) -> float:
         """The smallest bulk ESS; NaN if one could not be computed."""
         return float(np.min(self.table["ess"].to_numpy())) if len(self.table) else self.draws
+
+    @property
+    def min_tail_ess(self) -> float:
+        """The smallest ESS of a 5% or 95% quantile; NaN if one could not be computed."""
+        return float(np.min(self.table["ess_tail"].to_numpy())) if len(self.table) else self.draws
+
+    @property
+    def least_ess(self) -> float:
+        """The smallest ESS of either kind."""
+        return float(np.minimum(self.min_ess, self.min_tail_ess))
 
     @property
     def max_rhat(self) -> float:
@@ -56,18 +69,19 @@ class Diagnostics:
     @property
     def unreliable(self) -> list[str]:
         """The quantities that miss a threshold, worst first."""
-        fine = (self.table["ess"] >= MIN_ESS) & (self.table["r_hat"] <= MAX_RHAT)
-        return list(self.table[~fine].sort_values("ess", na_position="first").index)
+        ess = self.table[["ess", "ess_tail"]].min(axis=1, skipna=False)
+        fine = (ess >= MIN_ESS) & (self.table["r_hat"] <= MAX_RHAT)
+        return list(ess[~fine].sort_values(na_position="first").index)
 
     @property
     def converged(self) -> bool:
-        """Whether the run finished, without divergences, and met both thresholds."""
-        return not (self.unreliable or self.interrupted or self.divergences)
+        """Whether several chains finished, without divergences, and met the thresholds."""
+        return not (self.unreliable or self.interrupted or self.divergences or self.one_chain)
 
     @property
     def nearly_independent(self) -> bool:
         """Whether only more draws, and not more sweeps for each, could help."""
-        return self.min_ess > 0.4 * self.draws and self.draws < 5 * MIN_ESS
+        return self.least_ess > 0.4 * self.draws and self.draws < 5 * MIN_ESS
 
     def _problems(self) -> Iterator[str]:
         if self.interrupted:
@@ -76,7 +90,9 @@ class Diagnostics:
             yield f"NUTS diverged {self.divergences:,} times, which can bias any estimate."
         if self.unreliable:
             yield f"Do not rely on {listing(self.unreliable)}."
-        if self.interrupted:
+        if self.one_chain:
+            yield "One chain cannot show that it has found the whole posterior: use chains=4."
+        if self.interrupted or not (self.unreliable or self.divergences):
             return
         if not self.sweeps_per_draw:
             yield 'Try sampler="auto", or more draws.'
@@ -91,7 +107,8 @@ class Diagnostics:
     def __repr__(self) -> str:
         figures = (
             f"the largest R-hat is {self.max_rhat:.3f} (limit {MAX_RHAT}) and the smallest "
-            f"effective sample size is {self.min_ess:,.0f} (minimum {MIN_ESS})."
+            f"effective sample size is {self.min_ess:,.0f}, or {self.min_tail_ess:,.0f} for the "
+            f"ends of an interval (minimum {MIN_ESS})."
         )
         if self.converged:
             return " ".join([f"Converged: {figures}", *self.notes])
@@ -102,8 +119,10 @@ class Diagnostics:
 
 
 def mixing_table(draws: xr.Dataset) -> pd.DataFrame:
-    """Return bulk ESS and R-hat for each scalar in ``draws`` that is not one finite constant."""
+    """Return bulk ESS, tail ESS and R-hat for each scalar that is not one finite constant."""
     names, values = flatten(draws)
     varies = ~(np.isfinite(values[:, 0, 0]) & (values == values[:, :1, :1]).all(axis=(1, 2)))
-    ess, rhat = ess_and_rhat(values[varies])
-    return pd.DataFrame({"ess": ess, "r_hat": rhat}, index=pd.Index(names)[varies])
+    values = values[varies]
+    ess, rhat = ess_and_rhat(values)
+    columns = {"ess": ess, "ess_tail": tail_ess(values), "r_hat": rhat}
+    return pd.DataFrame(columns, index=pd.Index(names)[varies])

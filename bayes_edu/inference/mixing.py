@@ -9,6 +9,8 @@ from scipy.special import ndtri
 from bayes_edu.kernels.compile import kernel
 from bayes_edu.kernels.linalg import dot
 
+_TAILS = (0.05, 0.95)  # the ends of the default intervals
+
 
 def ess_and_rhat(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return bulk ESS and R-hat of draws shaped (scalar, chain, draw); NaN where undefined."""
@@ -24,6 +26,36 @@ def ess_and_rhat(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         split = np.concatenate([values[scalar, :, :half], values[scalar, :, -half:]], axis=None)
         ess[scalar], rhat[scalar] = _diagnose(split, split.argsort(), scores, half)
     return ess, rhat
+
+
+def tail_ess(values: np.ndarray) -> np.ndarray:
+    """Return the lesser ESS of the 5% and 95% quantiles of draws shaped (scalar, chain, draw)."""
+    ess, half = np.full(len(values), np.nan), values.shape[2] // 2
+    finite = np.flatnonzero(np.isfinite(values).all(axis=(1, 2)))
+    if half < 2 or not finite.size:
+        return ess
+    # Sorting contiguous rows is several times faster than np.quantile.
+    ordered = np.sort(values[finite].reshape(finite.size, -1))
+    places = np.array(_TAILS) * (ordered.shape[1] - 1)
+    below, above = ordered[:, places.astype(int)], ordered[:, np.ceil(places).astype(int)]
+    for scalar, ends in zip(finite, below + places % 1 * (above - below), strict=True):
+        split = np.concatenate([values[scalar, :, :half], values[scalar, :, -half:]])
+        ess[scalar] = min(_share_ess((split <= end).astype(float)) for end in ends)
+    return ess
+
+
+@kernel
+def _share_ess(below: np.ndarray) -> float:
+    """Return the ESS of the mean of zeros and ones, which has no error if they never vary."""
+    within, total = _centre(below)
+    return _ess(below, within, total) if total > 1e-12 else below.size
+
+
+@kernel
+def _ess(chains: np.ndarray, within: float, total: float) -> float:
+    return chains.size / max(
+        _autocorrelation_time(chains, within, total), 1 / np.log10(chains.size)
+    )
 
 
 @kernel
@@ -49,7 +81,7 @@ def _diagnose(
     rhat = np.sqrt(total / within)
     if tail_within > 1e-12:
         rhat = max(rhat, np.sqrt(tail_total / tail_within))
-    return size / max(_autocorrelation_time(bulk, within, total), 1 / np.log10(size)), rhat
+    return _ess(bulk, within, total), rhat
 
 
 @kernel

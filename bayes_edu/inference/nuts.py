@@ -62,6 +62,7 @@ def sample_nuts(
         interrupted=shape != (settings.chains, settings.draws),
         divergences=int(stats["diverging"].sum()),
         notes=tuple(f"NUTS held {name} at {value.tolist()}." for name, value in held.items()),
+        one_chain=settings.chains == 1,
     )
     return Run(draws, joint, stats.drop_attrs(), diagnostics)
 

@@ -73,6 +73,11 @@ class Sampler:
         """The number of values that are stored with a draw."""
         return sum(math.prod(self.shape(name)) for name in self.recorded)
 
+    @property
+    def shared_size(self) -> int:
+        """The number of those values that are not person-level."""
+        return self.size - sum(math.prod(self.shape(name)) for name in self.person_level)
+
     def shape(self, name: str) -> tuple[int, ...]:
         """Return the shape of one draw of a recorded variable."""
         return tuple(len(self.coords[dim]) for dim in self.recorded[name])

@@ -1,26 +1,35 @@
 """Write a file so that a failure leaves the old one intact."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+from collections.abc import Buffer, Callable
 from os import PathLike
 from pathlib import Path
+from secrets import token_hex
 from shutil import copymode
-from tempfile import TemporaryDirectory
 
 from bayes_edu.errors import DataError
 
 
-@contextmanager
-def replacing(path: str | PathLike[str]) -> Iterator[Path]:
-    """Yield a temporary path, which takes the place of ``path`` if the block finishes."""
+def write_whole(path: str | PathLike[str], content: Callable[[], Buffer]) -> None:
+    """Write what ``content`` returns, which takes the place of ``path`` once it is all on disk."""
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise DataError(f"Cannot write {path}: the folder {target.parent} does not exist.")
     if target.is_dir():
         raise DataError(f"Cannot write {path}: it is a folder. Name a file.")
-    with TemporaryDirectory(dir=target.parent, prefix=".writing-") as folder:
-        temporary = Path(folder, target.name)
-        yield temporary
-        if target.exists():
-            copymode(target, temporary)  # a private file stays private
+    data = content()
+    # Made in the user's own folder, the file inherits that folder's permissions.
+    temporary = target.with_name(f".writing-{token_hex(8)}")
+    try:
+        with temporary.open("xb") as file:
+            if target.exists():
+                copymode(target, temporary)  # a private file stays private
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
         temporary.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        if temporary.exists():
+            temporary.unlink()

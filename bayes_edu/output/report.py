@@ -4,15 +4,17 @@ from base64 import b64encode
 from importlib.metadata import version
 from io import BytesIO
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from bayes_edu.fit import Fit
 from bayes_edu.inference.diagnostics import MAX_RHAT, MIN_ESS
-from bayes_edu.output.atomic import replacing
+from bayes_edu.output.atomic import write_whole
 from bayes_edu.output.figures import Plot
 from bayes_edu.output.tables import number
+
+if TYPE_CHECKING:
+    from bayes_edu.fit import Fit
 
 _REFERENCES = (
     "Abril-Pla et al. (2023), for PyMC; Kumar et al. (2019), for ArviZ.",
@@ -34,7 +36,7 @@ def _cell(value: Any, column: Any = None) -> str:
     return {True: "yes", False: "no"}[value] if isinstance(value, bool) else str(value)
 
 
-def _sampling(fit: Fit) -> str:
+def _sampling(fit: "Fit") -> str:
     settings, sweeps = fit.settings, fit.diagnostics.sweeps_per_draw
     sampler = (
         f"a Markov chain sampler tuned to this model, keeping one draw in {sweeps}"
@@ -45,28 +47,30 @@ def _sampling(fit: Fit) -> str:
     return (
         f"The posterior was sampled by {sampler}: {fit.diagnostics.draws:,} draws from "
         f"{settings.chains} chains, with seed {settings.seed}. Convergence required a "
-        f"rank-normalized R-hat of at most {MAX_RHAT} and a bulk effective sample size of at "
-        f"least {MIN_ESS}. This report was written by {software}."
+        f"rank-normalized R-hat of at most {MAX_RHAT} and bulk and tail effective sample sizes "
+        f"of at least {MIN_ESS}. This report was written by {software}."
     )
 
 
-def write_report(fit: Fit, path: str | PathLike[str], include_people: bool) -> None:
+def write_report(fit: "Fit", path: str | PathLike[str], include_people: bool) -> None:
     """Write the page. See ``Fit.report``."""
+    write_whole(path, lambda: _page(fit, include_people).encode())
+
+
+def _page(fit: "Fit", include_people: bool) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("bayes_edu.output", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
     templates.filters |= {"image": _image, "cell": _cell}
-    with replacing(path) as temporary:
-        page = templates.get_template("report.html").render(
-            model=fit.model,
-            diagnostics=fit.diagnostics,
-            summary=fit.summary(),
-            figures=fit._figures(),
-            ppc=fit.ppc(),
-            people=fit._people() if include_people else {},
-            methods=f"{fit.model._methods()} {_sampling(fit)}",
-            references=(*fit.model.references, *_REFERENCES),
-        )
-        temporary.write_text(page, encoding="utf-8")
+    return templates.get_template("report.html").render(
+        model=fit.model,
+        diagnostics=fit.diagnostics,
+        summary=fit.summary(),
+        figures=fit._figures(),
+        ppc=fit.ppc(),
+        people=fit._people() if include_people else {},
+        methods=f"{fit.model._methods()} {_sampling(fit)}",
+        references=(*fit.model.references, *_REFERENCES),
+    )

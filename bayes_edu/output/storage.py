@@ -1,59 +1,22 @@
-"""Save a fit as one netCDF file, and open it again. Nothing is pickled."""
+"""Save a fit as one netCDF file. Nothing is pickled."""
 
 import json
-import warnings
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, fields
 from importlib.metadata import version
 from os import PathLike
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-import bayes_edu
-from bayes_edu.data.summary import DataSummary
-from bayes_edu.errors import DataError, DataWarning
-from bayes_edu.fit import Fit
-from bayes_edu.inference.diagnostics import Diagnostics
-from bayes_edu.inference.sampler import Settings
-from bayes_edu.model import Model
-from bayes_edu.output.atomic import replacing
-from bayes_edu.output.tables import Summary
+from bayes_edu.output.atomic import write_whole
 
-FORMAT = 1
-_OURS = "bayes_edu"  # the group that holds all but the ArviZ data
+if TYPE_CHECKING:
+    from bayes_edu.fit import Fit
 
-
-@dataclass(frozen=True, repr=False)
-class SharedFit:
-    """A fit that was saved without its data. It can be read and plotted, but cannot predict.
-
-    Attributes
-    ----------
-    idata
-        The draws that describe no individual.
-    diagnostics
-        The verdict on convergence.
-    """
-
-    idata: xr.DataTree
-    diagnostics: Diagnostics
-    _summary: Summary
-
-    def summary(self) -> pd.DataFrame:
-        """Return the summary as it was when the fit was saved."""
-        return self._summary
-
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"This fit was saved with include_data=False, so it has no {name!r}.")
-
-    def __repr__(self) -> str:
-        return repr(self._summary)
-
-    def _repr_html_(self) -> str:
-        return self._summary._repr_html_()
+FORMAT = 2
+OURS = "bayes_edu"  # the group that holds all but the ArviZ data
 
 
 def _json(value: Any) -> str:
@@ -74,7 +37,8 @@ def _pack(table: pd.DataFrame) -> xr.Dataset:
     return xr.Dataset(arrays, attrs={"columns": _json(columns), "attrs": _json(table.attrs)})
 
 
-def _unpack(stored: xr.Dataset) -> pd.DataFrame:
+def unpack(stored: xr.Dataset) -> pd.DataFrame:
+    """Rebuild a stored table."""
     columns = []
     for place, column in enumerate(json.loads(stored.attrs["columns"])):
         values: Any = stored[f"column_{place}"].to_numpy()
@@ -92,8 +56,30 @@ def _without(dataset: xr.Dataset, dims: tuple[str, ...]) -> xr.Dataset:
     return dataset.drop_dims(dims, errors="ignore")
 
 
-def save(fit: Fit, path: str | PathLike[str], include_data: bool) -> None:
+def save(fit: "Fit", path: str | PathLike[str], include_data: bool) -> None:
     """Write the file. See ``Fit.save``."""
+    # HDF5 ends the process when a write fails, so it is given memory to write to, never a disk.
+    write_whole(path, lambda: _netcdf(_tree(fit, include_data)))
+
+
+def _netcdf(tree: xr.DataTree) -> Any:
+    """Encode a tree so that one of HDF5's checksums covers every value and label in it."""
+    encoding = {
+        node.path: {
+            name: _checked(array) for name, array in node.to_dataset(False).variables.items()
+        }
+        for node in tree.subtree
+    }
+    return tree.to_netcdf(engine="h5netcdf", encoding=encoding)
+
+
+def _checked(array: xr.Variable) -> dict[str, Any]:
+    # Text of variable length would go to a heap that has no checksum.
+    text = {"dtype": "S1"} if array.dtype.kind in "OUT" else {}
+    return text | {"fletcher32": bool(array.ndim and array.size)}
+
+
+def _tree(fit: "Fit", include_data: bool) -> xr.DataTree:
     model, diagnostics = fit.model, fit.diagnostics
     verdict = {f.name: getattr(diagnostics, f.name) for f in fields(diagnostics) if f.compare}
     description: dict[str, Any] = {
@@ -113,6 +99,7 @@ def save(fit: Fit, path: str | PathLike[str], include_data: bool) -> None:
             "changed_priors": model.priors.changes,
             "data_summary": model.data_summary.rows,
             "settings": asdict(fit.settings),
+            "faults": fit.faults,
         }
     else:
         groups = {
@@ -121,65 +108,5 @@ def save(fit: Fit, path: str | PathLike[str], include_data: bool) -> None:
         }
         ours["summary"] = _pack(fit.summary())
     root = xr.Dataset(attrs={"bayes_edu_format": FORMAT, "bayes_edu": _json(description)})
-    groups |= {f"{_OURS}/{name}": dataset for name, dataset in ours.items()}
-    with replacing(path) as temporary:
-        xr.DataTree.from_dict({"/": root, **groups}).to_netcdf(temporary, engine="h5netcdf")
-
-
-def load(path: str | PathLike[str]) -> Any:
-    """Open a fit that ``Fit.save`` wrote.
-
-    Parameters
-    ----------
-    path
-        The netCDF file.
-
-    Returns
-    -------
-    Fit or SharedFit
-        The whole fit, or what is left of one that was saved with ``include_data=False``.
-    """
-    path = Path(path).expanduser()
-    if not path.is_file():
-        raise DataError(f"There is no file {path}.")
-    try:
-        with xr.open_datatree(path, engine="h5netcdf", phony_dims="sort") as opened:
-            tree = opened.load()
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise DataError(f"{path} is cut short, damaged, or not a saved fit: {error}") from error
-    if "bayes_edu_format" not in tree.attrs:
-        raise DataError(f"{path} is a netCDF file, but not a fit that bayes_edu saved.")
-    if (found := tree.attrs["bayes_edu_format"]) != FORMAT:
-        raise DataError(
-            f"{path} is in format {found}, and this version reads format {FORMAT}. "
-            "Upgrade bayes_edu to open it."
-        )
-    try:
-        return _restore(tree)
-    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
-        raise DataError(f"{path} has been edited or damaged: {error!r}") from error
-
-
-def _restore(tree: xr.DataTree) -> Fit | SharedFit:
-    description = json.loads(tree.attrs["bayes_edu"])
-    groups = {name: group.to_dataset() for name, group in tree.children.items() if name != _OURS}
-    ours = {name: group.to_dataset() for name, group in tree[_OURS].children.items()}
-    idata = xr.DataTree.from_dict(groups)
-    verdict = description["diagnostics"] | {"notes": tuple(description["diagnostics"]["notes"])}
-    diagnostics = Diagnostics(_unpack(ours["diagnostics"]), **verdict)
-    if "summary" in ours:
-        table = _unpack(ours["summary"])
-        return SharedFit(idata, diagnostics, Summary.of(table, table.attrs["notes"]))
-    model_class = getattr(bayes_edu, description["model"])
-    if not issubclass(model_class, Model):
-        raise TypeError(f"{description['model']} is not a model")
-    tables = {name: _unpack(ours[f"table_{name}"]) for name in description["tables"]}
-    # The constructor validates the stored tables as it would a user's.
-    with warnings.catch_warnings(action="ignore", category=DataWarning):
-        model = model_class(**tables, **description["options"], priors=description["priors"])
-    model.priors.changes = description["changed_priors"]
-    model.data_summary = DataSummary(description["data_summary"])
-    settings = Settings(**description["settings"])
-    fit: Fit = model.fit_class(model, idata, ours["raw"], ours["reported"], diagnostics, settings)
-    fit._check_stored()
-    return fit
+    groups |= {f"{OURS}/{name}": dataset for name, dataset in ours.items()}
+    return xr.DataTree.from_dict({"/": root, **groups})

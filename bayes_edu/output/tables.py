@@ -12,18 +12,19 @@ import pandas as pd
 from bayes_edu.errors import proportion
 
 PROB = 0.9
+_COUNTS = ("ess", "ess_tail")
 
 
 def number(value: float, column: Any = None) -> str:
     """Write a number to about the precision that a paper would."""
     if column == "r_hat":
         return f"{value:.3f}"
-    return f"{value:,.0f}" if abs(value) >= 1000 or column == "ess" else f"{value:.4g}"
+    return f"{value:,.0f}" if abs(value) >= 1000 or column in _COUNTS else f"{value:.4g}"
 
 
 _FORMATS: dict[str, Any] = {
     "float_format": number,
-    "formatters": {column: partial(number, column=column) for column in ("ess", "r_hat")},
+    "formatters": {column: partial(number, column=column) for column in (*_COUNTS, "r_hat")},
 }
 
 

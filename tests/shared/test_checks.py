@@ -1,5 +1,7 @@
 """The fake-data checks catch what they should, wherever they run."""
 
+import _thread
+import signal
 from dataclasses import replace
 
 import joblib
@@ -14,6 +16,7 @@ from bayes_edu.checks.calibration import uniformity
 from bayes_edu.checks.criterion import outliers
 from bayes_edu.checks.cross_validation import assign_folds
 from bayes_edu.checks.runner import run_replicates
+from bayes_edu.inference.chains import Chains
 
 SCORES = be.datasets.school_scores(20, 6, 0.7)
 QUICK = {"draws": 100, "chains": 2, "max_sweeps": 2, "random_seed": 1, "progressbar": False}
@@ -121,17 +124,55 @@ def test_worker_processes_give_the_local_result(model, monkeypatch):
     pd.testing.assert_frame_equal(model.calibrate(10, cores=2, **QUICK).details["ranks"], local)
 
 
-def test_a_dask_cluster_gives_the_local_result(model):
+@pytest.mark.parametrize(("workers", "threads"), [(2, 2), (1, 1)])
+def test_a_dask_cluster_gives_the_local_result(model, workers, threads):
     from distributed import Client, LocalCluster
 
     local = model.calibrate(10, **QUICK).details["ranks"]
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 2}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": threads}
+    with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
         with joblib.parallel_config(backend="dask"):
             remote = model.calibrate(10, **QUICK).details["ranks"]
         done = client.run(lambda dask_worker: dask_worker.state.executed_count)
-    assert sum(done.values()) > 0
+    assert sum(done.values()) >= 10
     pd.testing.assert_frame_equal(remote, local)
+
+
+@pytest.mark.parametrize("check", ["cross_validate", "check_recovery", "calibrate"])
+def test_ctrl_c_during_a_refit_ends_the_check(model, check, monkeypatch):
+    advance, pressed = Chains.advance, []
+
+    def press_ctrl_c_once(chains, first, count, sweeps, tuning):
+        if not tuning and first >= 20 and not pressed:
+            pressed.append(_thread.interrupt_main())
+        return advance(chains, first, count, sweeps, tuning)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    monkeypatch.setattr("bayes_edu.inference.tuned._BLOCK_SECONDS", 1e-9)
+    monkeypatch.setattr(Chains, "advance", press_ctrl_c_once)
+    with pytest.raises(KeyboardInterrupt):
+        getattr(model, check)(**QUICK)
+
+
+def test_a_short_predictive_check_flags_what_the_full_one_does():
+    class OneStatistic(be.InteractionFactorAnalysis):
+        def _statistics(self, outcomes):
+            return {"mean": outcomes["score"].mean() + self.shift * (outcomes is self.observed)}
+
+        def _discrepancies(self, outcomes, draw):
+            return {}
+
+    fit = OneStatistic(SCORES, rank=0).fit(random_seed=1, progressbar=False)
+    fit.model.shift = 0
+    clean = fit.ppc(100)
+    assert clean.passed
+    assert len(clean.details["replicates"]) == 100
+    verdicts = []
+    for sds in np.linspace(2.2, 3.4, 7):  # across the line between a pass and a misfit
+        fit.model.shift = sds * clean.table["sd"]["mean"]
+        verdicts.append(fit.ppc().passed)
+        assert [fit.ppc(draws).passed for draws in (20, 100)] == verdicts[-1:] * 2
+    assert set(verdicts) == {True, False}
 
 
 @given(st.integers(0, 100), st.integers(2, 6), st.integers(6, 40))

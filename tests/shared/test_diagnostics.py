@@ -5,8 +5,9 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
+import bayes_edu as be
 from bayes_edu.inference.diagnostics import Diagnostics, mixing_table
-from bayes_edu.inference.mixing import ess_and_rhat
+from bayes_edu.inference.mixing import ess_and_rhat, tail_ess
 from bayes_edu.output.tables import intervals
 
 
@@ -37,6 +38,28 @@ def test_ess_and_rhat_equal_arvizs(seed, chains, draws, correlation, gap, ties):
     ess, rhat = ess_and_rhat(values[None])
     assert ess[0] == pytest.approx(az.ess(values, chain_axis=0, draw_axis=1), rel=1e-6)
     assert rhat[0] == pytest.approx(az.rhat(values, chain_axis=0, draw_axis=1), rel=1e-6)
+    tails = az.ess(values, method="tail", prob=(0.05, 0.95), chain_axis=0, draw_axis=1)
+    assert tail_ess(values[None])[0] == pytest.approx(tails, rel=1e-6)
+
+
+def test_a_tail_that_mixes_slowly_is_not_converged():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(4, 1000))
+    for half_chain in values.reshape(8, -1):  # its 25 largest draws come in one stay
+        rest, top = np.split(half_chain[half_chain.argsort()], [475])
+        half_chain[:] = np.insert(rng.permutation(rest), 200, top)
+    verdict = diagnose(sticky=values)
+    assert verdict.min_ess > 400 > verdict.min_tail_ess
+    assert verdict.max_rhat < 1.01
+    assert verdict.unreliable == ["sticky"]
+
+
+def test_one_chain_is_never_converged():
+    model = be.InteractionFactorAnalysis(be.datasets.school_scores(20, 6, 0.7), rank=0)
+    with pytest.warns(be.ConvergenceWarning, match="One chain"):
+        fit = model.fit(draws=4000, chains=1, random_seed=1, progressbar=False)
+    assert not fit.diagnostics.unreliable
+    assert not fit.diagnostics.converged
 
 
 def test_nan_and_stuck_chains_fail_but_a_constant_does_not():

@@ -1,3 +1,9 @@
+import errno
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import h5py
 import pytest
 import xarray as xr
@@ -33,19 +39,18 @@ def test_other_files_are_refused(tmp_path):
 
 def test_a_newer_format_is_refused(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["bayes_edu_format"] = 2
-    with pytest.raises(be.DataError, match=r"format 2.*Upgrade"):
+        file.attrs["bayes_edu_format"] = 3
+    with pytest.raises(be.DataError, match=r"format 3.*Upgrade"):
         be.load(path)
 
 
 @pytest.mark.parametrize("failure", [OSError, KeyboardInterrupt])
 def test_a_failed_save_leaves_the_old_file(fit, path, monkeypatch, failure):
-    def write_half(tree, target, **options):
-        target.write_bytes(b"half")
+    def fail_once_written(descriptor):
         raise failure
 
     before = path.read_bytes()
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", write_half)
+    monkeypatch.setattr(os, "fsync", fail_once_written)
     with pytest.raises(failure):
         fit.save(path)
     assert path.read_bytes() == before
@@ -63,3 +68,61 @@ def test_fits_of_different_outcomes_are_not_compared(fit):
     other = fit.model.simulate(fit, 1).model.fit(random_seed=1, progressbar=False)
     with pytest.raises(be.DataError, match="different outcomes"):
         be.compare({"a": fit, "b": other})
+
+
+def test_a_full_disk_raises_and_keeps_the_fit(path):
+    pytest.importorskip("resource")
+    script = f"""
+import resource, signal, bayes_edu as be
+fit = be.load({str(path)!r})
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+for size in (0, 5_000, 300_000):  # a limit on file size fails a write as a full disk does
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+    try:
+        fit.save({str(path)!r})
+    except OSError as error:
+        print(error.errno, error.filename)
+print(fit.raw.sizes["draw"])
+"""
+    before = path.read_bytes()
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.splitlines() == [f"{errno.EFBIG} {path}"] * 3 + ["1000"]
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.skipif(
+    not Path("/sys/kernel").is_dir(), reason="needs a folder that root cannot write"
+)
+def test_a_read_only_folder_is_named_by_the_users_path(fit):
+    with pytest.raises(OSError, match=r"'/sys/kernel/fit\.nc'$"):
+        fit.save("/sys/kernel/fit.nc")
+
+
+def test_a_file_is_made_in_its_own_folder_and_so_inherits_its_permissions(fit, path, monkeypatch):
+    moves, replace = [], os.replace
+    monkeypatch.setattr(os, "replace", lambda old, new: (moves.append(old), replace(old, new)))
+    fit.save(saved := path.with_name("new.nc"))
+    assert [Path(old).parent for old in moves] == [path.parent.resolve()]
+    (plain := path.with_name("plain")).touch()
+    assert saved.stat().st_mode == plain.stat().st_mode
+
+
+@pytest.mark.filterwarnings("ignore::bayes_edu.ConvergenceWarning")
+@pytest.mark.parametrize("every", [9, pytest.param(1, marks=pytest.mark.slow)])
+def test_a_zeroed_block_never_loads_as_another_fit(fit, path, every):
+    small = fit.model.fit(draws=50, chains=2, random_seed=1, progressbar=False)
+    small.save(path)
+    whole, refused = path.read_bytes(), 0
+    for start in range(0, len(whole) - 4096, every * 4096):
+        path.write_bytes(whole[:start] + bytes(4096) + whole[start + 4096 :])
+        try:
+            loaded = be.load(path)
+        except be.DataError:
+            refused += 1
+        else:  # the block held nothing
+            xr.testing.assert_identical(loaded.idata, small.idata)
+            xr.testing.assert_identical(loaded.raw, small.raw)
+            assert repr(loaded) == repr(small)
+    assert refused

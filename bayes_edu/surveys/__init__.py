@@ -1,0 +1,1 @@
+"""Survey designs, plausible values and studies."""
