@@ -21,6 +21,7 @@ from bayes_edu.inference.diagnostics import Diagnostics
 from bayes_edu.inference.draws import flatten, pooled, spaced
 from bayes_edu.inference.memory import require_memory
 from bayes_edu.inference.sampler import Run, Settings
+from bayes_edu.output.export import ReturnsResults
 from bayes_edu.output.figures import Plot
 from bayes_edu.output.report import write_report
 from bayes_edu.output.storage import save
@@ -38,7 +39,7 @@ def estimates(draws: xr.Dataset, prob: float = PROB) -> pd.DataFrame:
     return intervals(pooled(values.transpose(1, 2, 0)), prob, names).join(mixing)
 
 
-class Fit[M: "Model"](ABC):
+class Fit[M: "Model"](ReturnsResults, ABC):
     """A model's posterior. Checks may add groups to ``idata``; nothing changes the draws.
 
     Attributes
@@ -97,7 +98,7 @@ class Fit[M: "Model"](ABC):
 
     @abstractmethod
     def _findings(self) -> list[str]:
-        """Say in sentences what the fit shows, and what the data cannot tell."""
+        """Say in sentences what the fit shows and what the data cannot tell, the answer first."""
 
     @abstractmethod
     def _figures(self) -> Mapping[str, Plot]:
@@ -228,17 +229,23 @@ class Fit[M: "Model"](ABC):
         Parameters
         ----------
         group
-            ``"posterior_predictive"``, ``"log_likelihood"`` or ``"prior"``.
+            ``"posterior_predictive"``, ``"log_likelihood"``, ``"log_prior"`` or ``"prior"``.
+            The log prior is of the top-level priors, which ``prior_sensitivity`` scales.
         draws
             At most this many draws. By default, as many as the fit's memory budget allows.
         """
-        one_of("group", group, ("posterior_predictive", "log_likelihood", "prior"))
+        one_of("group", group, ("posterior_predictive", "log_likelihood", "log_prior", "prior"))
         names = list(self.model.observed)
         if group == "prior":
             draws = min(self._affordable_draws(names), 500) if draws is None else draws
             prior = prior_predictive(self.model, draws, self.settings.seed)
             for name in ("prior", "prior_predictive"):
                 self.idata[name] = prior[name].to_dataset()
+        elif group == "log_prior":
+            # ArviZ pairs these with the log likelihood, so they are at the same draws.
+            graph = self.model.to_pymc()
+            density = self.model._log_density(graph, self.model._scaled_priors(graph), 0)
+            self.idata[group] = graphs.over_draws(graph, density, self._kept(names, draws))
         elif group == "log_likelihood":
             if plausible.names_in(self.raw):
                 raise DataError(
@@ -256,9 +263,12 @@ class Fit[M: "Model"](ABC):
         cells = sum(self.model.observed[name].size for name in names)
         return max(100, int(self.settings.memory_budget * 1e9 / (8 * cells)))
 
-    def _group(self, group: str, names: list[str], draws: int | None = None) -> xr.Dataset:
+    def _kept(self, names: list[str], draws: int | None) -> xr.Dataset:
         most = self._affordable_draws(names) if draws is None else whole_number("draws", draws)
-        kept = spaced(self.raw, most)
+        return spaced(self.raw, most)
+
+    def _group(self, group: str, names: list[str], draws: int | None = None) -> xr.Dataset:
+        kept = self._kept(names, draws)
         size = kept.sizes["chain"] * kept.sizes["draw"]
         size *= sum(self.model.observed[name].size for name in names)
         require_memory(8.0 * size, f"The {group} group", "Ask for fewer draws.")

@@ -25,6 +25,7 @@ from bayes_edu.inference.quiet import announce_compiling, one_blas_thread
 from bayes_edu.inference.sampler import Dims, Run, Sampler, Settings, Values
 from bayes_edu.inference.settings import Seed, fit_settings
 from bayes_edu.inference.tuned import Interrupted, sample_tuned
+from bayes_edu.output.export import ReturnsResults
 from bayes_edu.output.tables import html_table, html_text
 from bayes_edu.priors import Priors
 from bayes_edu.surveys.plausible import pooled_run
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 type Statistics = Mapping[str, float | pd.Series]
 
 
-class Model[F: "Fit"](ABC):
+class Model[F: "Fit"](ReturnsResults, ABC):
     """A generative PyMC model with a tuned sampler. Constructors validate and never sample.
 
     Attributes
@@ -60,6 +61,8 @@ class Model[F: "Fit"](ABC):
     private_dims: ClassVar[tuple[str, ...]]
     #: Reported variables that serve to judge convergence, and are not results in themselves.
     monitors: ClassVar[tuple[str, ...]] = ()
+    #: What each variable of the summary means, in a few plain words, for the report.
+    plain_names: ClassVar[Mapping[str, str]] = {}
     fit_class: type[F]
 
     priors: Priors

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _SURPRISE = 0.01  # two-sided, for a statistic or for all the members of a family together
 _USUAL_WORK = 200_000_000  # replicated values in all
+_MOST_NAMED = 10  # misfits in a verdict; of more, it names the families
 _ENOUGH = 400  # replicates, for a verdict on a statistic that lies near the line
 _CLEAR = 4.0  # Monte Carlo errors from the line, beyond which more replicates would change nothing
 
@@ -100,10 +101,12 @@ def _result(real: pd.DataFrame, replicated: pd.DataFrame, judged: pd.DataFrame) 
     table.insert(0, "observed", real.mean().to_numpy())
     for column in ("p_value", "misfit"):
         table[column] = judged[column].to_numpy()
-    failing = list(dict.fromkeys(families[table["misfit"]]))
+    failing = list(table.index[table["misfit"]])
+    if len(failing) > _MOST_NAMED:
+        failing = list(dict.fromkeys(families[table["misfit"]]))
     verdict = (
-        f"The model does not reproduce {listing(failing, 10)}; take care with conclusions that "
-        "rest on these features."
+        f"The model does not reproduce {listing(failing, _MOST_NAMED)}; take care with "
+        "conclusions that rest on these features."
         if failing
         else f"Data simulated from the fit match the real data on all {len(table)} statistics."
     )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from bayes_edu.output.export import exportable
 from bayes_edu.output.tables import Summary, html_table, html_text
 
 if TYPE_CHECKING:
@@ -39,6 +40,10 @@ class CheckResult:
     details: Mapping[str, Any] = field(default_factory=dict)
     failed: int = 0
     unconverged: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "table", exportable(self.table))
+        object.__setattr__(self, "details", {k: exportable(v) for k, v in self.details.items()})
 
     def plot(self) -> "Plot":
         """Return the figure; its numbers are in its ``table``."""

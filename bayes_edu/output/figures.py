@@ -1,17 +1,20 @@
 """The look of every plot. A plot is returned, never shown, and carries its numbers."""
 
+import warnings
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import wraps
 from io import BytesIO
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
-from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+
+from bayes_edu.output.export import exportable
+from bayes_edu.output.fonts import FONT, choose_fonts
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS = (
@@ -19,16 +22,35 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS = (
 )  # fmt: skip
 GREY = "#777777"
 DIVERGING = "RdBu_r"
-_WIDE_SCRIPT_FONTS = (
-    "Noto Sans CJK JP", "Noto Sans CJK KR", "Malgun Gothic", "Microsoft YaHei", "Yu Gothic",
-    "Apple SD Gothic Neo", "Hiragino Sans", "Arial Unicode MS",
-)  # fmt: skip
+_STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "font.family": FONT,
+    "font.size": 9,
+    "legend.frameon": False,
+}
+
+
+def _without_glyph_warnings[**P, R](method: Callable[P, R]) -> Callable[P, R]:
+    """Matplotlib warns of each missing letter; ``choose_fonts`` has said it once."""
+
+    @wraps(method)
+    def quietly(*args: P.args, **kwargs: P.kwargs) -> R:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from")
+            return method(*args, **kwargs)
+
+    return quietly
 
 
 class Plot(Figure):
     """A Matplotlib figure with its numbers in ``table``. As a cell's value it shows itself."""
 
     table: pd.DataFrame
+    draw = _without_glyph_warnings(Figure.draw)
+    get_tightbbox = _without_glyph_warnings(Figure.get_tightbbox)
 
     def _repr_png_(self) -> bytes:
         image = BytesIO()
@@ -36,27 +58,16 @@ class Plot(Figure):
         return image.getvalue()
 
 
-@cache
-def _style() -> dict[Any, Any]:
-    installed = {font.name for font in font_manager.fontManager.ttflist}
-    return {
-        "axes.prop_cycle": cycler(color=COLOURS),
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.titlesize": 10,
-        "font.family": ["DejaVu Sans", *(f for f in _WIDE_SCRIPT_FONTS if f in installed)],
-        "font.size": 9,
-        "legend.frameon": False,
-    }
-
-
 def styled[**P, R](draw: Callable[P, R]) -> Callable[P, R]:
     """Draw in the library's style, leaving the user's own settings alone."""
 
     @wraps(draw)
     def in_style(*args: P.args, **kwargs: P.kwargs) -> R:
-        with mpl.rc_context(_style()):
-            return draw(*args, **kwargs)
+        with mpl.rc_context(_STYLE):
+            drawn = draw(*args, **kwargs)
+        if isinstance(drawn, Figure):
+            choose_fonts(drawn)
+        return drawn
 
     return in_style
 
@@ -68,7 +79,7 @@ def new_plot(
     columns = min(columns, panels)
     rows = -(-panels // columns)
     plot = Plot(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
-    plot.table = table
+    plot.table = exportable(table)
     return plot, [plot.add_subplot(rows, columns, place + 1) for place in range(panels)]
 
 

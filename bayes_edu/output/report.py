@@ -64,10 +64,19 @@ def _page(fit: "Fit", include_people: bool) -> str:
         undefined=jinja2.StrictUndefined,
     )
     templates.filters |= {"image": _image, "cell": _cell}
+    summary = fit.summary()
+    intervals, *findings, _ = summary.attrs["notes"]
+    refit = findings.pop(0) if fit.faults else ""
+    meanings = [fit.model.plain_names.get(str(row).partition("[")[0], "") for row in summary.index]
+    if any(meanings):
+        summary.insert(0, "meaning", meanings)
     return templates.get_template("report.html").render(
         model=fit.model,
         diagnostics=fit.diagnostics,
-        summary=fit.summary(),
+        summary=summary,
+        intervals=intervals,
+        findings=findings,
+        refit=refit,
         figures=fit._figures(),
         ppc=fit.ppc(),
         people=fit._people() if include_people else {},

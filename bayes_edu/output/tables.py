@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_edu.errors import proportion
+from bayes_edu.output.export import Results
 
 PROB = 0.9
 _COUNTS = ("ess", "ess_tail")
@@ -53,7 +54,7 @@ def intervals(draws: np.ndarray, prob: float = PROB, index: Any = None) -> pd.Da
     return pd.DataFrame(columns, index=index)
 
 
-class Summary(pd.DataFrame):
+class Summary(Results):
     """A DataFrame that prints sentences under itself. They are also in ``attrs["notes"]``."""
 
     @classmethod
