@@ -10,7 +10,7 @@ from scipy import sparse
 
 import bayes_edu as be
 from bayes_edu.inference.draws import SAMPLE
-from bayes_edu.models.interaction.sampler import monitored_cells
+from bayes_edu.models.interaction.sampler.binding import monitored_cells
 from benchmarks.harness import Workload, time_fit, time_peer
 
 RANK = 3

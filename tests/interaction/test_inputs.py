@@ -20,7 +20,12 @@ def build(scores, **options):
 
 
 def prepared(model):
-    parts = model.students.index, model.teachers.index, model.observed["score"], model.covariates
+    parts = (
+        model.book.students.index,
+        model.book.teachers.index,
+        model.observed["score"],
+        model.book.covariates,
+    )
     return np.column_stack(parts)
 
 
@@ -53,7 +58,7 @@ def test_renamed_ids_change_nothing(ids):
     names = dict(zip(sorted(set(SCORES["student"])), sorted(ids), strict=True))
     renamed = build(SCORES.assign(student=SCORES["student"].map(names).astype(float)))
     np.testing.assert_array_equal(prepared(renamed), prepared(build(SCORES)))
-    assert renamed.students.labels.tolist() == sorted(ids)
+    assert renamed.book.students.labels.tolist() == sorted(ids)
 
 
 @pytest.mark.filterwarnings("ignore::bayes_edu.ConvergenceWarning")
@@ -85,7 +90,7 @@ def test_any_table_gives_a_model_or_a_data_error(changes, rows):
 def test_ids_are_labels():
     names = {"S01": "007", "S02": "7"}
     model = build(SCORES.assign(student=SCORES["student"].replace(names)))
-    assert {"007", "7"} <= set(model.students.labels)
+    assert {"007", "7"} <= set(model.book.students.labels)
 
 
 @pytest.mark.parametrize(

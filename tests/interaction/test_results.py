@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import bayes_edu as be
+from bayes_edu.models.interaction.analyses.robustness import canonical_correlations
 from bayes_edu.models.interaction.identify import varimax
-from bayes_edu.models.interaction.studies import canonical_correlations
 from tests.statistical import assert_passes
 
 QUIET = {"random_seed": 1, "progressbar": False}
@@ -252,7 +252,7 @@ def test_rank_questions_need_a_chosen_rank(fit):
 def test_pricing_seats_keeps_the_best_assignment(seed):
     from scipy.optimize import linear_sum_assignment
 
-    from bayes_edu.models.interaction.assignment import _under_capacity
+    from bayes_edu.models.interaction.analyses.assignment import _under_capacity
 
     rng = np.random.default_rng(seed)
     expected = rng.normal(size=(30, 7)) + 3 * rng.normal(size=7)

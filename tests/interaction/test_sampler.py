@@ -7,9 +7,9 @@ import pytest
 
 import bayes_edu as be
 from bayes_edu.checks.criterion import outliers
-from bayes_edu.models.interaction.collapse import gather_moments, term_evidence
-from bayes_edu.models.interaction.slots import redraw_factor
-from bayes_edu.models.interaction.weak import update_weak_factor
+from bayes_edu.models.interaction.sampler.collapse import gather_moments, term_evidence
+from bayes_edu.models.interaction.sampler.slots import redraw_factor
+from bayes_edu.models.interaction.sampler.weak import update_weak_factor
 from tests.statistical import agreement, assert_passes, geweke
 
 

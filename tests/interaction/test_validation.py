@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 import bayes_edu as be
 from bayes_edu.checks.criterion import FALSE_ALARM_RATE
 from bayes_edu.checks.runner import run_replicates
-from bayes_edu.models.interaction.studies import canonical_correlations
+from bayes_edu.models.interaction.analyses.robustness import canonical_correlations
 from tests.interaction.test_sampler import small_model
 
 pytestmark = pytest.mark.slow

@@ -12,8 +12,14 @@ from bayes_edu.errors import DataError, one_of
 from bayes_edu.fit import Fit, estimates
 from bayes_edu.inference.diagnostics import MIN_ESS, mixing_table
 from bayes_edu.inference.draws import pooled, spaced
-from bayes_edu.models.interaction import assignment, association, plots, prediction, studies
-from bayes_edu.models.interaction.identify import varimax
+from bayes_edu.models.interaction import plots
+from bayes_edu.models.interaction.analyses.assignment import Assignment, assign
+from bayes_edu.models.interaction.analyses.association import associate
+from bayes_edu.models.interaction.analyses.matching import matching
+from bayes_edu.models.interaction.analyses.robustness import robustness
+from bayes_edu.models.interaction.analyses.singular_values import singular_values
+from bayes_edu.models.interaction.identify import factor_draws, varimax
+from bayes_edu.models.interaction.predict import Posterior, completed, predict
 from bayes_edu.output.figures import Plot, forest
 from bayes_edu.output.tables import PROB, intervals
 
@@ -26,12 +32,17 @@ _SOURCES = ("student", "teacher", "interaction", "noise")
 class InteractionFit(Fit["InteractionFactorAnalysis"]):
     """A posterior of interaction factor analysis."""
 
+    @property
+    def _posterior(self) -> Posterior:
+        scores = self.model.observed["score"]
+        return Posterior(self.model.book, scores, self.raw, self.joint, self.settings.seed)
+
     def _shares(self) -> xr.Dataset:
         posterior, model = self.idata["posterior"].to_dataset(), self.model
         variances = {source: posterior[f"{source}_sd"] ** 2 for source in _SOURCES}
-        if model.design.names:
-            slopes = posterior["coefficients"].to_numpy() * model.design.scale
-            spread = model.covariates.T @ model.covariates / len(model.covariates)
+        if model.book.design.names:
+            slopes = posterior["coefficients"].to_numpy() * model.book.design.scale
+            spread = model.book.covariates.T @ model.book.covariates / len(model.book.covariates)
             explained = np.vecdot(slopes @ spread, slopes)
             variances["covariates"] = posterior["noise_sd"].copy(data=explained)
         parts = xr.Dataset(variances).to_dataarray("source")
@@ -49,23 +60,18 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
         Convergence is judged on whether the rank is 0. Weak factors come and go slowly, so the
         rest can be rough, and the summary says when it is.
         """
-        if self.model.rank is not None or self.settings.sampler == "nuts":
+        if self.model.book.rank is not None or self.settings.sampler == "nuts":
             raise DataError(
                 "The rank was held fixed, so this fit cannot weigh one rank against another. "
                 'Fit with rank=None and sampler="auto".'
             )
         draws = self.idata["posterior"]["rank"].to_numpy().ravel()
-        counts = np.bincount(draws, minlength=self.model.slots + 1)
+        counts = np.bincount(draws, minlength=self.model.book.slots + 1)
         return pd.Series(counts / draws.size, name="probability").rename_axis("rank")
 
     def interaction_probability(self) -> float:
         """Return the posterior probability of any interaction: that the rank is above 0."""
         return float(1 - self.ranks()[0])
-
-    def _factor_draws(self, role: str) -> np.ndarray:
-        if "student_factors" not in self.joint:
-            raise DataError("A fit of rank 0 has no factors.")
-        return pooled(self.joint[f"{role}_factors"])
 
     def factors(
         self, side: str = "teacher", rotation: str | None = None, prob: float = PROB
@@ -84,9 +90,11 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
         prob
             The probability in each interval.
         """
-        draws = self._factor_draws(one_of("side", side, ("student", "teacher")))
+        draws = factor_draws(self.joint, one_of("side", side, ("student", "teacher")))
         if one_of("rotation", rotation, (None, "varimax")):
-            draws = draws @ varimax(self._factor_draws("teacher").mean(axis=0)).astype(draws.dtype)
+            draws = draws @ varimax(factor_draws(self.joint, "teacher").mean(axis=0)).astype(
+                draws.dtype
+            )
         index = pd.MultiIndex.from_product([self.joint[d].to_index() for d in (side, "factor")])
         return intervals(draws.reshape(len(draws), -1), prob, index)
 
@@ -103,13 +111,13 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
         return self._describe("teacher", prob)
 
     def _describe(self, role: str, prob: float) -> pd.DataFrame:
-        people = self.model.students if role == "student" else self.model.teachers
+        people = self.model.book.students if role == "student" else self.model.book.teachers
         effects = pooled(self.joint[f"{role}_effect"])
         table = intervals(effects, prob, pd.Index(people.labels, name=role))
         table.insert(0, "scores", people.counts)
         population = np.mean(table["mean"] ** 2 + table["sd"] ** 2)
         table["effect_information"] = np.clip(1 - table["sd"] ** 2 / population, 0, 1)
-        if self.model.slots:
+        if self.model.book.slots:
             table["factor_information"] = self._factor_information(role)
         return table
 
@@ -136,12 +144,12 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
         noise
             True gives the interval of one new score; False, that of the pair's expected score.
         """
-        return prediction.predict(self, new, prob, noise)
+        return predict(self._posterior, new, prob, noise)
 
     def completed(self) -> pd.DataFrame:
         """Return every pair's posterior mean score at average covariates, students by teachers."""
-        labels = self.model.students.labels, self.model.teachers.labels
-        return pd.DataFrame(prediction.completed(self), *labels)
+        labels = self.model.book.students.labels, self.model.book.teachers.labels
+        return pd.DataFrame(completed(self._posterior), *labels)
 
     def assign(
         self,
@@ -151,7 +159,7 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
         eligible: pd.DataFrame | None = None,
         students: Any = None,
         prob: float = PROB,
-    ) -> "assignment.Assignment":
+    ) -> Assignment:
         """Match students with teachers, and give the posterior of the gain.
 
         Parameters
@@ -169,7 +177,7 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
         prob
             The probability in each interval.
         """
-        return assignment.assign(self, capacity, top, eligible, students, prob)
+        return assign(self._posterior, capacity, top, eligible, students, prob)
 
     def associate(
         self,
@@ -195,9 +203,9 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
         **options
             ``random_seed``, ``cores`` and ``progressbar``, and any argument of ``fit``.
         """
-        return association.associate(
-            self, students, teachers, categorical, permutations, prob, options
-        )
+        factor_draws(self.joint, "student")
+        options = {"draws": self.settings.draws, **options}
+        return associate(self.model, students, teachers, categorical, permutations, prob, options)
 
     def singular_values(self, rank: int = 3, replicates: int = 100, **options: Any) -> CheckResult:
         """Set soft-impute's singular values against a school without interaction.
@@ -211,7 +219,7 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
         **options
             ``random_seed``, ``cores`` and ``progressbar``.
         """
-        return studies.singular_values(self, rank, replicates, options)
+        return singular_values(self._posterior, rank, replicates, options)
 
     def robustness(
         self, replicates: int = 100, method: str = "soft_impute", **options: Any
@@ -228,21 +236,23 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
         **options
             ``random_seed``, ``cores`` and ``progressbar``, and any argument of ``fit``.
         """
-        return studies.robustness(self, replicates, method, options)
+        return robustness(self.model, self._posterior, replicates, method, options)
 
     def matching(self, prob: float = PROB) -> CheckResult:
         """Compare the pairs that the school made with all pairs: does it already match well?"""
-        return studies.matching(self, prob)
+        return matching(self._posterior, prob)
 
     def plot_heatmaps(self) -> Plot:
         """Plot the interaction, with students and teachers sorted by each factor in turn."""
-        students, teachers = (self._factor_draws(r).mean(axis=0) for r in ("student", "teacher"))
-        return plots.heatmaps(students, teachers, self.model.score_label)
+        students, teachers = (
+            factor_draws(self.joint, r).mean(axis=0) for r in ("student", "teacher")
+        )
+        return plots.heatmaps(students, teachers, self.model.book.score_label)
 
     def plot_shares(self, prob: float = PROB) -> Plot:
         """Plot the variance shares with their intervals."""
         return forest(
-            self.variance_shares(prob), f"share of the variance of {self.model.score_label}"
+            self.variance_shares(prob), f"share of the variance of {self.model.book.score_label}"
         )
 
     def _estimates(self, prob: float) -> pd.DataFrame:
@@ -252,7 +262,7 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
         return estimates(chosen.assign(self._shares()), prob)
 
     def _findings(self) -> list[str]:
-        if self.model.rank is None and self.settings.sampler != "nuts":
+        if self.model.book.rank is None and self.settings.sampler != "nuts":
             ranks, chance = self.ranks(), self.interaction_probability()
             reading = "do not show" if chance <= 0.95 else "show"
             odds = "above 0.999" if chance > 0.999 else f"{chance:.3f}"
@@ -260,11 +270,11 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
                 f"The data {reading} an interaction: its probability is {odds}.",
                 self._rank_finding(),
             ]
-            if ranks.iloc[-1] > 0.2 and self.model.slots == self.model.options["max_rank"]:
+            if ranks.iloc[-1] > 0.2 and self.model.book.slots == self.model.options["max_rank"]:
                 findings.append("The data may support more factors than max_rank allows.")
         else:
             findings = ["The rank was held fixed, so this fit does not test for an interaction."]
-        if self.model.slots:
+        if self.model.book.slots:
             known = np.median(self._factor_information("student"))
             advice = " That is too little for decisions about individuals." if known < 0.5 else ""
             findings.append(f"The data reveal {known:.0%} of a typical student's factors.{advice}")
@@ -282,7 +292,7 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
 
     def _figures(self) -> dict[str, Plot]:
         figures = {"Where the variance in scores comes from": self.plot_shares()}
-        if self.model.slots:
+        if self.model.book.slots:
             figures["The estimated interaction, sorted by each factor"] = self.plot_heatmaps()
         return figures
 

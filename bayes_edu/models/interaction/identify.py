@@ -1,16 +1,14 @@
 """From the graph's raw draws to quantities that mean the same in every draw."""
 
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
-from bayes_edu.inference.draws import SAMPLE
-from bayes_edu.models.interaction.people import People
-
-if TYPE_CHECKING:
-    from bayes_edu.models.interaction.model import InteractionFactorAnalysis
+from bayes_edu.errors import DataError
+from bayes_edu.inference.draws import SAMPLE, pooled
+from bayes_edu.models.interaction.data.gradebook import Gradebook
+from bayes_edu.models.interaction.data.people import People
 
 _REFERENCE_DRAWS = 100
 
@@ -25,6 +23,13 @@ def factor_scales(draws: xr.Dataset) -> np.ndarray:
     return scales * (np.arange(scales.shape[-1]) < draws["rank"].to_numpy()[..., None])
 
 
+def factor_draws(joint: xr.Dataset, role: str) -> np.ndarray:
+    """Return one side's aligned factors as (draw, person, factor)."""
+    if "student_factors" not in joint:
+        raise DataError("A fit of rank 0 has no factors.")
+    return pooled(joint[f"{role}_factors"])
+
+
 def _factor_moments(people: People, draws: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     """Return the factors' population mean and covariance."""
     weights = draws[f"{people.role}_weights"].to_numpy()
@@ -32,17 +37,17 @@ def _factor_moments(people: People, draws: xr.Dataset) -> tuple[np.ndarray, np.n
     return weights[..., 0], np.eye(weights.shape[-2]) + slopes @ spread @ slopes.mT
 
 
-def population_quantities(model: "InteractionFactorAnalysis", draws: xr.Dataset) -> xr.Dataset:
+def population_quantities(book: Gradebook, draws: xr.Dataset) -> xr.Dataset:
     """Return the population's variance components, with the factors' product double-centred.
 
     What the product contributes to an average student or teacher counts as a main effect.
     """
     student, teacher = (draws[f"{role}_scale"].to_numpy() ** 2 for role in ("student", "teacher"))
     mean, interaction = draws["intercept"].to_numpy(), np.zeros_like(student)
-    if model.slots:
+    if book.slots:
         scales = factor_scales(draws)
         (student_mean, student_cov), (teacher_mean, teacher_cov) = (
-            _factor_moments(people, draws) for people in (model.students, model.teachers)
+            _factor_moments(people, draws) for people in (book.students, book.teachers)
         )
 
         def through(vector: np.ndarray, matrix: np.ndarray) -> np.ndarray:
@@ -58,12 +63,12 @@ def population_quantities(model: "InteractionFactorAnalysis", draws: xr.Dataset)
         teacher_sd=(SAMPLE, np.sqrt(teacher)),
         interaction_sd=(SAMPLE, np.sqrt(interaction)),
     )
-    if model.design.names:
-        result["coefficients"] = draws["standardized_coefficients"] / model.design.scale
+    if book.design.names:
+        result["coefficients"] = draws["standardized_coefficients"] / book.design.scale
     return result
 
 
-def aligned_people(model: "InteractionFactorAnalysis", joint: xr.Dataset) -> xr.Dataset:
+def aligned_people(book: Gradebook, joint: xr.Dataset) -> xr.Dataset:
     """Return each person's main effect, and factors rotated to one reference for all chains.
 
     Student factors are uncorrelated with unit variance in each draw; teacher factors carry the
@@ -71,7 +76,7 @@ def aligned_people(model: "InteractionFactorAnalysis", joint: xr.Dataset) -> xr.
     """
     scales = factor_scales(joint)
     ranks = (scales > 0).sum(axis=-1)
-    used = min(model.slots, max(1, int(ranks.max())))
+    used = min(book.slots, max(1, int(ranks.max())))
     scales = scales[..., :used].astype(np.float32)
     raws = [joint[f"{role}_raw"].to_numpy() for role in ("student", "teacher")]
     factors = [raw[:, :, 1 : used + 1] for raw in raws]
@@ -93,7 +98,7 @@ def aligned_people(model: "InteractionFactorAnalysis", joint: xr.Dataset) -> xr.
     maps = [np.linalg.inv(root), to_teachers]
     kept = max(1, int(np.quantile(ranks, 0.5, method="higher")))
     rotation = _rotations(factors[1], centres[1], to_teachers, ranks, kept)
-    for side, people in enumerate((model.students, model.teachers)):
+    for side, people in enumerate((book.students, book.teachers)):
         role, to_aligned = people.role, rotation @ maps[side]
         aligned = _apply(to_aligned, factors[side], centres[side])
         result[f"{role}_factors"] = ((*SAMPLE, role, "factor"), aligned.mT)

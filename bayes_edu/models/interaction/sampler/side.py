@@ -5,20 +5,20 @@ import numpy as np
 from bayes_edu.kernels.compile import kernel
 from bayes_edu.kernels.linalg import draw_gaussian
 from bayes_edu.kernels.slicing import open_window, shrink
-from bayes_edu.models.interaction.collapse import (
+from bayes_edu.models.interaction.sampler.collapse import (
     entry,
     gather_moments,
     integrate,
     overrelax,
     term_evidence,
 )
-from bayes_edu.models.interaction.slots import (
+from bayes_edu.models.interaction.sampler.slots import (
     log_scale_prior,
     redraw_factor,
     refresh_mean,
     swap_with_last,
 )
-from bayes_edu.models.interaction.state import Data, Side, SideData, State, SweepPriors
+from bayes_edu.models.interaction.sampler.state import Data, Side, SideData, State, SweepPriors
 
 
 @kernel

@@ -1,29 +1,19 @@
 """Is the school one network of students and teachers?"""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.models.interaction import plots
-from bayes_edu.models.interaction.people import People
-
-if TYPE_CHECKING:
-    from bayes_edu.models.interaction.model import InteractionFactorAnalysis
+from bayes_edu.models.interaction.data.gradebook import Gradebook
+from bayes_edu.models.interaction.data.people import People, components
 
 # Tracks are separate if fewer scores cross between them than this share of what chance gives.
 _SEPARATE = 0.25
-
-
-def components(students: People, teachers: People) -> tuple[int, np.ndarray]:
-    """Return the number of connected parts, and the part of each student and then each teacher."""
-    size = len(students) + len(teachers)
-    edges = (np.ones(students.index.size), (students.index, len(students) + teachers.index))
-    return connected_components(coo_array(edges, (size, size)), directed=False)
 
 
 def _embedding(students: People, teachers: People, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -36,12 +26,12 @@ def _embedding(students: People, teachers: People, size: int) -> tuple[np.ndarra
     return values, np.vstack([u, v.T])
 
 
-def network_check(model: "InteractionFactorAnalysis", most: int) -> CheckResult:
+def network_check(book: Gradebook, most: int) -> CheckResult:
     """Count components, then look for tracks. See ``InteractionFactorAnalysis.network``."""
     from sklearn.cluster import KMeans
     from sklearn.preprocessing import normalize
 
-    students, teachers = model.students, model.teachers
+    students, teachers = book.students, book.teachers
     count, part = components(students, teachers)
     values, vectors = _embedding(students, teachers, min(most, len(students), len(teachers)))
     rows: dict[int, dict[str, Any]] = {}

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.checks.runner import Replicate, run_replicates
 from bayes_edu.data.summary import DataSummary
 from bayes_edu.data.table import column_list
 from bayes_edu.errors import DataError, listing, whole_number
-from bayes_edu.models.interaction.people import People, outside_variables
+from bayes_edu.models.interaction.data.people import People, outside_variables
 from bayes_edu.output.figures import forest
 from bayes_edu.output.tables import intervals
 
 if TYPE_CHECKING:
-    from bayes_edu.models.interaction.fit import InteractionFit
     from bayes_edu.models.interaction.model import InteractionFactorAnalysis
 
 
@@ -53,8 +53,8 @@ def _permutation_test(
     return float((1 + np.sum(np.array(by_chance) >= explained)) / (1 + permutations))
 
 
-def _correlations(fit: "InteractionFit", people: People, prob: float) -> pd.DataFrame:
-    draws = fit.joint[f"{people.role}_association"]
+def _correlations(joint: xr.Dataset, people: People, prob: float) -> pd.DataFrame:
+    draws = joint[f"{people.role}_association"]
     levels = [[people.role], people.design.names, draws["factor"].to_numpy()]
     index = pd.MultiIndex.from_product(levels, names=["side", "variable", "factor"])
     return intervals(draws.to_numpy().reshape(-1, len(index)), prob, index)
@@ -62,10 +62,10 @@ def _correlations(fit: "InteractionFit", people: People, prob: float) -> pd.Data
 
 def _refit(
     model: "InteractionFactorAnalysis", permutations: int, prob: float, replicate: Replicate
-) -> tuple[pd.DataFrame, "InteractionFit"]:
+) -> tuple[pd.DataFrame, Any]:
     fit = replicate.fit(model)
-    sides = [people for people in (model.students, model.teachers) if people.design.names]
-    table = pd.concat([_correlations(fit, people, prob) for people in sides])
+    sides = [people for people in (model.book.students, model.book.teachers) if people.design.names]
+    table = pd.concat([_correlations(fit.joint, people, prob) for people in sides])
     classical = model.soft_impute(rank=fit.joint.sizes["factor"])
     p_values = {
         (people.role, name): _permutation_test(
@@ -84,7 +84,7 @@ def _refit(
 
 
 def associate(
-    fit: "InteractionFit",
+    model: "InteractionFactorAnalysis",
     students: Any,
     teachers: Any,
     categorical: Any,
@@ -94,12 +94,11 @@ def associate(
 ) -> CheckResult:
     """Refit with a latent regression, and summarize it. See ``InteractionFit.associate``."""
     tables = {r: t for r, t in (("student", students), ("teacher", teachers)) if t is not None}
-    fit._factor_draws("student")
-    model = _with_variables(fit.model, tables, column_list("categorical", categorical))
-    if not (model.students.design.names or model.teachers.design.names):
+    model = _with_variables(model, tables, column_list("categorical", categorical))
+    if not (model.book.students.design.names or model.book.teachers.design.names):
         raise DataError("Give a table of students or of teachers, with a variable that varies.")
     task = partial(_refit, model, whole_number("permutations", permutations, 19), prob)
-    done = run_replicates(task, 1, {"draws": fit.settings.draws, **options}, "Latent regression")
+    done = run_replicates(task, 1, options, "Latent regression")
     table, refit = done.results[0]
     names = [f"{variable} with {side} factor {factor}" for side, variable, factor in table.index]
     clear = np.compress((table["lower"] > 0) | (table["upper"] < 0), names)
@@ -110,7 +109,7 @@ def associate(
     )
     verdict += " The factors are those of the refit, and their signs are arbitrary."
     if (
-        model.rank is None
+        model.book.rank is None
         and refit.settings.sampler != "nuts"
         and refit.interaction_probability() <= 0.95
     ):

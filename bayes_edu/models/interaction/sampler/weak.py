@@ -12,14 +12,14 @@ import numpy as np
 from bayes_edu.kernels.compile import kernel
 from bayes_edu.kernels.linalg import dot
 from bayes_edu.kernels.slicing import open_window, shrink
-from bayes_edu.models.interaction.collapse import overrelax, term_evidence
-from bayes_edu.models.interaction.slots import (
+from bayes_edu.models.interaction.sampler.collapse import overrelax, term_evidence
+from bayes_edu.models.interaction.sampler.slots import (
     log_scale_prior,
     prior_scale,
     redraw_factor,
     swap_with_last,
 )
-from bayes_edu.models.interaction.state import Data, Side, SideData, State, SweepPriors
+from bayes_edu.models.interaction.sampler.state import Data, Side, SideData, State, SweepPriors
 
 _MOST_WEAK = 6  # with more, setting up the steps costs more than they gain
 

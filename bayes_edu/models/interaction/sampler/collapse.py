@@ -10,7 +10,7 @@ feature a times the residual, where ``size`` terms are in play.
 import numpy as np
 
 from bayes_edu.kernels.compile import kernel
-from bayes_edu.models.interaction.state import Side, SideData
+from bayes_edu.models.interaction.sampler.state import Side, SideData
 
 _MIRRORING = -0.7
 _BLOCK = 128  # people whose rows are filled together, within the cache

@@ -5,6 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from bayes_edu.data.design import Design, read_predictors
 from bayes_edu.data.labels import encode
@@ -28,6 +30,7 @@ class People:
     """
 
     role: str
+    column: Any
     labels: np.ndarray
     index: np.ndarray
     counts: np.ndarray
@@ -51,7 +54,9 @@ class People:
         design = Design.learn(values, summary, flag_gaps=False)
         summary.count(f"{role.capitalize()}s", labels.size)
         known = values[design.sources].notna().to_numpy(bool)
-        return cls(role, labels, index, np.bincount(index), design, design.matrix(values), known)
+        return cls(
+            role, ids.name, labels, index, np.bincount(index), design, design.matrix(values), known
+        )
 
     def __len__(self) -> int:
         return self.labels.size
@@ -59,6 +64,13 @@ class People:
     def means(self, values: np.ndarray) -> np.ndarray:
         """Average a value of each score by person."""
         return np.bincount(self.index, values) / self.counts
+
+
+def components(students: People, teachers: People) -> tuple[int, np.ndarray]:
+    """Return the number of connected parts, and the part of each student and then each teacher."""
+    size = len(students) + len(teachers)
+    edges = (np.ones(students.index.size), (students.index, len(students) + teachers.index))
+    return connected_components(coo_array(edges, (size, size)), directed=False)
 
 
 def outside_variables(

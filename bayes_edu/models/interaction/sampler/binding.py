@@ -2,18 +2,17 @@
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayes_edu.inference.sampler import Sampler, Values
-from bayes_edu.models.interaction.collapse import LANES
-from bayes_edu.models.interaction.people import People
-from bayes_edu.models.interaction.state import Data, Side, SideData, State, SweepPriors
-from bayes_edu.models.interaction.sweep import sweep
-
-if TYPE_CHECKING:
-    from bayes_edu.models.interaction.model import InteractionFactorAnalysis
+from bayes_edu.models.interaction.data.gradebook import Gradebook
+from bayes_edu.models.interaction.data.people import People
+from bayes_edu.models.interaction.graph import rank_prior, weight_sds
+from bayes_edu.models.interaction.sampler.collapse import LANES
+from bayes_edu.models.interaction.sampler.state import Data, Side, SideData, State, SweepPriors
+from bayes_edu.models.interaction.sampler.sweep import sweep
+from bayes_edu.priors import Priors
 
 _MONITORED_CELLS = 200
 _SPARE_FACTORS = 3
@@ -28,9 +27,7 @@ def monitored_cells(students: int, teachers: int) -> np.ndarray:
     return np.array(np.divmod(chosen, teachers))
 
 
-def _side_data(
-    model: "InteractionFactorAnalysis", people: People, others: People, covariates: np.ndarray
-) -> SideData:
+def _side_data(priors: Priors, people: People, others: People, covariates: np.ndarray) -> SideData:
     rows = np.argsort(people.index, kind="stable")
     starts = np.append(0, people.counts.cumsum())
     return SideData(
@@ -39,9 +36,9 @@ def _side_data(
         rows=rows.astype(np.uint32),
         partners=others.index[rows].astype(np.uint32),
         variables=np.vstack([np.ones(len(people)), people.variables.T]).copy(order="C"),
-        mean_sd=model._weight_sds(people),
+        mean_sd=weight_sds(priors, people),
         covariate_sums=np.add.reduceat(covariates[rows], starts[:-1]),
-        scale_sd=model.priors[f"{people.role}_scale"]["sigma"],
+        scale_sd=priors[f"{people.role}_scale"]["sigma"],
     )
 
 
@@ -151,18 +148,18 @@ def _after_pilot(data: Data, priors: SweepPriors, rank: int, rng: np.random.Gene
     return values
 
 
-def tuned_sampler(model: "InteractionFactorAnalysis") -> Sampler:
-    """Return the sampler for the model's current scores."""
-    priors, students, teachers = model.priors, model.students, model.teachers
-    scores = np.array(model.observed["score"], float)
-    covariates = np.column_stack([np.ones(scores.size), model.covariates]).copy(order="C")
+def tuned_sampler(book: Gradebook, priors: Priors, scores: np.ndarray) -> Sampler:
+    """Return the sampler for these scores."""
+    students, teachers = book.sides
+    scores = np.array(scores, float)
+    covariates = np.column_stack([np.ones(scores.size), book.covariates]).copy(order="C")
     # The mean number of scores of the person behind a score.
     degrees = [np.average(p.counts, weights=p.counts) for p in (students, teachers)]
     # A factor stands out from noise at about half this scale (the Kesten-Stigum bound).
     limit = 2 * np.prod(np.subtract(degrees, 1)) ** -0.25
     data = Data(
-        students=_side_data(model, students, teachers, covariates),
-        teachers=_side_data(model, teachers, students, covariates),
+        students=_side_data(priors, students, teachers, covariates),
+        teachers=_side_data(priors, teachers, students, covariates),
         scores=scores,
         covariates=covariates,
         covariate_gram=covariates.T @ covariates,
@@ -173,7 +170,7 @@ def tuned_sampler(model: "InteractionFactorAnalysis") -> Sampler:
     )
     fixed = [
         priors["intercept"],
-        *[priors["standardized_coefficients"]] * model.covariates.shape[1],
+        *[priors["standardized_coefficients"]] * book.covariates.shape[1],
     ]
     sweep_priors = SweepPriors(
         fixed_mean=np.array([prior["mu"] for prior in fixed]),
@@ -181,34 +178,34 @@ def tuned_sampler(model: "InteractionFactorAnalysis") -> Sampler:
         noise_sd=priors["noise_sd"]["sigma"],
         factor_mu=priors["factor_scale"]["mu"],
         factor_sigma=priors["factor_scale"]["sigma"],
-        log_rank=np.log(model.rank_prior) if model.rank is None else np.empty(0),
+        log_rank=np.log(rank_prior(priors, book.slots)) if book.rank is None else np.empty(0),
     )
     free: dict[str, tuple[str, ...]] = {"intercept": (), "noise_sd": ()}
-    if model.covariates.shape[1]:
+    if book.covariates.shape[1]:
         free["standardized_coefficients"] = ("covariate",)
-    if model.rank is None:
+    if book.rank is None:
         free["rank"] = ()
-    if model.slots:
+    if book.slots:
         free["factor_scale"] = ("slot",)
     for role in ("student", "teacher"):
         free |= {f"{role}_scale": (), f"{role}_raw": ("term", role)}
-        if model.slots:
+        if book.slots:
             free[f"{role}_weights"] = ("slot", f"{role}_regressor")
     return Sampler(
         sweep,
         data,
         sweep_priors,
         start=(
-            partial(_after_pilot, data, sweep_priors, model.rank)
-            if model.rank
-            else partial(_scattered, data, model.slots)
+            partial(_after_pilot, data, sweep_priors, book.rank)
+            if book.rank
+            else partial(_scattered, data, book.slots)
         ),
         state=partial(_state, data, sweep_priors),
         free=free,
         derived={"fitted": ("cell",)},
-        coords=model.coords | {"cell": np.arange(data.cells.shape[1])},
+        coords=book.coords | {"cell": np.arange(data.cells.shape[1])},
         person_level=("student_raw", "teacher_raw"),
-        warmup=300 if model.rank is None else 100,
-        sweeps=2 if model.rank is None else 1,
+        warmup=300 if book.rank is None else 100,
+        sweeps=2 if book.rank is None else 1,
         max_sweeps=int(np.clip(_MOST_WORK // scores.size, 8, 256)),
     )

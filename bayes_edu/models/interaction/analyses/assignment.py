@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,13 +14,10 @@ from bayes_edu.data.labels import as_labels
 from bayes_edu.data.table import Table
 from bayes_edu.errors import DataError, listing, whole_number
 from bayes_edu.inference.memory import require_memory
-from bayes_edu.models.interaction.people import People
-from bayes_edu.models.interaction.prediction import completed, pair_contrast
+from bayes_edu.models.interaction.data.people import People
+from bayes_edu.models.interaction.predict import Posterior, completed, pair_contrast
 from bayes_edu.output.figures import forest
 from bayes_edu.output.tables import intervals, number
-
-if TYPE_CHECKING:
-    from bayes_edu.models.interaction.fit import InteractionFit
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -122,10 +119,10 @@ def _top(expected: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def assign(
-    fit: "InteractionFit", capacity: Any, top: int | None, eligible: Any, chosen: Any, prob: float
+    fit: Posterior, capacity: Any, top: int | None, eligible: Any, chosen: Any, prob: float
 ) -> Assignment:
     """Maximize posterior mean scores, then evaluate over draws. See ``InteractionFit.assign``."""
-    students, teachers, options = fit.model.students, fit.model.teachers, fit.model.options
+    students, teachers = fit.book.sides
     if capacity is not None and top is not None:
         raise DataError("Give capacity or top, not both: under a capacity each gets one teacher.")
     placed = np.arange(len(students))
@@ -137,9 +134,7 @@ def assign(
     expected = completed(fit, slice(None) if chosen is None else placed)
     if eligible is not None:
         table = Table(eligible, "eligible")
-        i, j = (
-            _positions(table.labels(options[p.role]), p, "eligible") for p in (students, teachers)
-        )
+        i, j = (_positions(table.labels(p.column), p, "eligible") for p in (students, teachers))
         allowed, kept = np.zeros(expected.shape, bool), np.isin(i, placed)
         allowed[placed.searchsorted(i[kept]), j[kept]] = True
         if (stranded := ~allowed.any(axis=1)).any():
@@ -171,10 +166,10 @@ def assign(
     )
     pairs = pd.DataFrame(
         {
-            options["student"]: students.labels[placed[rows]],
-            options["teacher"]: teachers.labels[teacher],
+            students.column: students.labels[placed[rows]],
+            teachers.column: teachers.labels[teacher],
             "expected": expected[rows, teacher],
         }
     )
-    plot = partial(forest, gains, f"mean gain in {fit.model.score_label}", 0)
+    plot = partial(forest, gains, f"mean gain in {fit.book.score_label}", 0)
     return Assignment("Assignment", verdict, gains, plot, pairs=pairs, gain=draws[:, 0])

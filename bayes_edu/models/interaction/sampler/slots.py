@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayes_edu.kernels.compile import kernel
-from bayes_edu.models.interaction.state import Data, Side, SideData, State, SweepPriors
+from bayes_edu.models.interaction.sampler.state import Data, Side, SideData, State, SweepPriors
 
 
 @kernel

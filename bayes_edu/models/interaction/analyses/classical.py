@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,9 @@ from scipy.sparse.linalg import lsqr
 from bayes_edu.errors import ConvergenceWarning, DataError, warn, whole_number
 from bayes_edu.kernels.compile import kernel
 from bayes_edu.kernels.linalg import dot
-
-if TYPE_CHECKING:
-    from bayes_edu.models.interaction.model import InteractionFactorAnalysis
-    from bayes_edu.output.figures import Plot
+from bayes_edu.models.interaction.data.gradebook import Gradebook
+from bayes_edu.models.interaction.plots import heatmaps
+from bayes_edu.output.figures import Plot
 
 _SPARE_DIRECTIONS = 4
 _TOLERANCE = 1e-5
@@ -46,8 +45,8 @@ def _entries(left: np.ndarray, right: np.ndarray, rows: np.ndarray, columns: np.
 class Completion:
     """Soft-impute on one set of observed pairs. A pair's repeated scores count as their mean."""
 
-    def __init__(self, model: "InteractionFactorAnalysis") -> None:
-        students, teachers = model.students, model.teachers
+    def __init__(self, book: Gradebook) -> None:
+        students, teachers = book.students, book.teachers
         self.shape = (len(students), len(teachers))
         pairs = students.index * len(teachers) + teachers.index
         distinct, self.pair, self._repeats = np.unique(
@@ -56,7 +55,7 @@ class Completion:
         self.rows, self.columns = np.divmod(distinct, len(teachers))
         self._starts = np.searchsorted(self.rows, np.arange(len(students) + 1))
         indicators = [sparse.eye_array(len(p), format="csr")[p.index] for p in (students, teachers)]
-        self._design = sparse.hstack([*indicators, model.covariates], format="csr")
+        self._design = sparse.hstack([*indicators, book.covariates], format="csr")
 
     def main_effects(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return two-way residuals, and the effects of students, teachers and covariates.
@@ -176,10 +175,8 @@ class SoftImpute:
         product = self.student_factors @ self.teacher_factors.T
         return product.add(self.student_effects, axis=0).add(self.teacher_effects, axis=1)
 
-    def plot(self) -> "Plot":
+    def plot(self) -> Plot:
         """Plot the interaction, with students and teachers sorted by each factor in turn."""
-        from bayes_edu.models.interaction.plots import heatmaps
-
         return heatmaps(self.student_factors.to_numpy(), self.teacher_factors.to_numpy(), "score")
 
     def __repr__(self) -> str:
@@ -188,10 +185,10 @@ class SoftImpute:
 
 
 def soft_impute(
-    model: "InteractionFactorAnalysis", penalty: float | None, rank: int | None, main_effects: bool
+    book: Gradebook, scores: np.ndarray, penalty: float | None, rank: int | None, main_effects: bool
 ) -> SoftImpute:
     """Estimate the factors. See ``InteractionFactorAnalysis.soft_impute``."""
-    problem, scores = Completion(model), model.observed["score"]
+    problem = Completion(book)
     students, teachers = problem.shape
     effects, level = np.zeros(students + teachers), 0.0
     if main_effects:
@@ -208,8 +205,8 @@ def soft_impute(
     return SoftImpute(
         penalty,
         pd.Series(values, factors),
-        pd.DataFrame(left * np.sqrt(students), model.students.labels, factors),
-        pd.DataFrame(right * values / np.sqrt(students), model.teachers.labels, factors),
-        pd.Series(effects[:students], model.students.labels),
-        pd.Series(level + effects[students : students + teachers], model.teachers.labels),
+        pd.DataFrame(left * np.sqrt(students), book.students.labels, factors),
+        pd.DataFrame(right * values / np.sqrt(students), book.teachers.labels, factors),
+        pd.Series(effects[:students], book.students.labels),
+        pd.Series(level + effects[students : students + teachers], book.teachers.labels),
     )

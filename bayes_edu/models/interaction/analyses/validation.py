@@ -26,8 +26,8 @@ class ScoreValidation:
 
     def split(self, folds: int, rng: np.random.Generator) -> np.ndarray:
         """Keep a pair's repeated scores together, so that a pair is never seen before."""
-        student, teacher = self.model.students.index, self.model.teachers.index
-        pair = student * len(self.model.teachers) + teacher
+        student, teacher = self.model.book.students.index, self.model.book.teachers.index
+        pair = student * len(self.model.book.teachers) + teacher
         return assign_folds(pair.size, folds, rng, groups=pair, strata=student)
 
     def score(self, held_out: np.ndarray, replicate: Replicate) -> pd.DataFrame:
@@ -41,7 +41,7 @@ class ScoreValidation:
         additive = {k: v for k, v in self.model.priors.changes.items() if k != "rank"}
         for name, options in (("two-way", {"rank": 0, "priors": additive}), ("interaction", {})):
             fit = replicate.fit(self.model._rebuilt({"scores": train}, **options))
-            known = fit.model.design.without_unseen(test)
+            known = fit.model.book.design.without_unseen(test)
             predictions[name] = fit.predict(known)[list(bounds)]
         rows = (p.assign(model=name, observed=test[column]) for name, p in predictions.items())
         return pd.concat(rows)
@@ -69,5 +69,5 @@ class ScoreValidation:
             f"{PROB:.0%} intervals covered {table['coverage']['interaction']:.1%} of the scores."
         )
         by_fold = rows.pivot_table("error", "fold", "model", sort=False) ** 0.5
-        plot = partial(plots.fold_plot, by_fold, self.model.score_label)
+        plot = partial(plots.fold_plot, by_fold, self.model.book.score_label)
         return CheckResult("Cross-validation", verdict, table, plot, details={"folds": by_fold})

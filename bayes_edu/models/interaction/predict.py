@@ -1,26 +1,34 @@
 """Expected scores of any pairs, draw by draw."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+import xarray as xr
 
 from bayes_edu.data.labels import locate
 from bayes_edu.data.table import Table
 from bayes_edu.inference.draws import pooled, spaced
 from bayes_edu.inference.memory import require_memory
+from bayes_edu.inference.prediction import even_normals, predictions, summarize
 from bayes_edu.kernels.compile import kernel
+from bayes_edu.models.interaction.data.gradebook import Gradebook
+from bayes_edu.models.interaction.data.people import People
 from bayes_edu.models.interaction.identify import factor_scales
-from bayes_edu.models.interaction.people import People
-from bayes_edu.output.tables import intervals
 
-if TYPE_CHECKING:
-    from bayes_edu.models.interaction.fit import InteractionFit
-
-_CHUNK_VALUES = 8_000_000
 _ROLES = ("student", "teacher")
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """A fit's data and draws, as the graph names them and as aligned."""
+
+    book: Gradebook
+    scores: np.ndarray
+    raw: xr.Dataset
+    joint: xr.Dataset
+    seed: int
 
 
 @kernel
@@ -45,66 +53,46 @@ def add_pair_terms(
                 means[n] += scale * students[term, student[n]] * teachers[term, teacher[n]]
 
 
-def _strangers(fit: "InteractionFit", people: People, rng: np.random.Generator) -> np.ndarray:
+def _strangers(fit: Posterior, people: People, rng: np.random.Generator) -> np.ndarray:
     """Draw a new person's terms from the population, once for each posterior draw."""
-    terms = rng.normal(size=(fit.raw["noise_sd"].size, fit.model.slots + 1))
-    if fit.model.slots:
+    terms = rng.normal(size=(fit.raw["noise_sd"].size, fit.book.slots + 1))
+    if fit.book.slots:
         weights = pooled(fit.raw[f"{people.role}_weights"])
         variables = people.variables[rng.integers(len(people), size=len(terms))]
         terms[:, 1:] += weights[..., 0] + np.matvec(weights[..., 1:], variables)
     return terms.astype(np.float32)
 
 
-def pair_draws(
-    fit: "InteractionFit", student: np.ndarray, teacher: np.ndarray
-) -> Iterator[tuple[slice, np.ndarray]]:
-    """Yield chunks of pairs, and their expected scores at average covariates as (draw, pair).
-
-    A position of -1 stands for someone new, who is the same in every pair.
-    """
-    raw, rng = fit.raw, np.random.default_rng(fit.settings.seed)
+def predict(fit: Posterior, new: pd.DataFrame, prob: float, noise: bool) -> pd.DataFrame:
+    """Summarize each row's score. See ``InteractionFit.predict``."""
+    book, raw, table = fit.book, fit.raw, Table(new, "new")
+    student, teacher = (locate(table.labels(p.column), p.labels) for p in book.sides)
+    covariates, rng = book.design.apply(table), np.random.default_rng(fit.seed)
     own_scales = [raw[f"{role}_scale"].to_numpy()[..., None] for role in _ROLES]
     scales = pooled(np.concatenate([*own_scales, factor_scales(raw)], axis=-1))
     sides = [
         (pooled(raw[f"{p.role}_raw"]), _strangers(fit, p, rng), (index < 0).any())
-        for p, index in ((fit.model.students, student), (fit.model.teachers, teacher))
+        for p, index in zip(book.sides, (student, teacher), strict=True)
     ]
-    step = max(1, _CHUNK_VALUES // len(scales))
-    for start in range(0, student.size, step):
-        chunk = slice(start, start + step)
-        means = np.repeat(raw["intercept"].to_numpy().reshape(-1, 1), student[chunk].size, axis=1)
+    errors = bool(noise) * pooled(raw["noise_sd"]) * even_normals(len(scales), [fit.seed, 1])
+
+    def draws_of(rows: slice) -> np.ndarray:
+        means = np.repeat(pooled(raw["intercept"])[:, None], student[rows].size, axis=1)
         for draw, row in enumerate(means):
             students, teachers = (
                 np.column_stack([known[draw], new[draw]]) if any_new else known[draw]
                 for known, new, any_new in sides
             )
-            add_pair_terms(row, students, teachers, scales[draw], student[chunk], teacher[chunk])
-        yield chunk, means
+            add_pair_terms(row, students, teachers, scales[draw], student[rows], teacher[rows])
+        if book.design.names:
+            means += pooled(raw["standardized_coefficients"]) @ covariates[rows].T
+        return means + (errors - errors.mean())[:, None]
+
+    result = summarize(draws_of, len(table), len(scales), prob).set_axis(new.index)
+    return predictions(result.assign(new_student=student < 0, new_teacher=teacher < 0), noise)
 
 
-def predict(fit: "InteractionFit", new: pd.DataFrame, prob: float, noise: bool) -> pd.DataFrame:
-    """Summarize each row's score. See ``InteractionFit.predict``."""
-    model, table = fit.model, Table(new, "new")
-    student, teacher = (
-        locate(table.labels(model.options[people.role]), people.labels)
-        for people in (model.students, model.teachers)
-    )
-    covariates = model.design.apply(table)
-    noise_sd = fit.raw["noise_sd"].to_numpy().ravel()
-    # Shuffled normal quantiles have less Monte Carlo error than normal draws.
-    shuffled = np.random.default_rng([fit.settings.seed, 1]).permutation(noise_sd.size)
-    errors = noise * noise_sd * ndtri((shuffled + 0.5) / noise_sd.size)
-    parts = []
-    for chunk, draws in pair_draws(fit, student, teacher):
-        if model.design.names:
-            draws += pooled(fit.raw["standardized_coefficients"]) @ covariates[chunk].T
-        draws += (errors - errors.mean())[:, None]
-        parts.append(intervals(draws, prob))
-    result = pd.concat(parts).set_axis(new.index)
-    return result.assign(new_student=student < 0, new_teacher=teacher < 0)
-
-
-def completed(fit: "InteractionFit", students: Any = slice(None)) -> np.ndarray:
+def completed(fit: Posterior, students: Any = slice(None)) -> np.ndarray:
     """Return the posterior mean score of these students with every teacher."""
     raw = spaced(fit.raw, 2000).isel(student=students)
     shape = (raw.sizes["student"], raw.sizes["teacher"])
@@ -123,7 +111,7 @@ def completed(fit: "InteractionFit", students: Any = slice(None)) -> np.ndarray:
 
 
 def pair_contrast(
-    fit: "InteractionFit",
+    fit: Posterior,
     student: np.ndarray,
     teacher: np.ndarray,
     weights: np.ndarray,
@@ -136,7 +124,7 @@ def pair_contrast(
     """
     from scipy.sparse import coo_array
 
-    shape = (len(fit.model.students), len(fit.model.teachers))
+    shape = (len(fit.book.students), len(fit.book.teachers))
     pairs = coo_array((weights, (student, teacher)), shape).tocsr()
     teacher_weights = pairs.sum(axis=0) - (0 if margins is None else margins[1])
     parts = np.zeros((fit.raw["noise_sd"].size, 2))

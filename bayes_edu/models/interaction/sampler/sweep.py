@@ -4,10 +4,10 @@ import numpy as np
 
 from bayes_edu.kernels.compile import kernel, kernel_in_place
 from bayes_edu.kernels.linalg import draw_gaussian
-from bayes_edu.models.interaction.side import update_side
-from bayes_edu.models.interaction.slots import redraw_factor
-from bayes_edu.models.interaction.state import Data, Side, SideData, State, SweepPriors
-from bayes_edu.models.interaction.weak import update_weak_factor
+from bayes_edu.models.interaction.sampler.side import update_side
+from bayes_edu.models.interaction.sampler.slots import redraw_factor
+from bayes_edu.models.interaction.sampler.state import Data, Side, SideData, State, SweepPriors
+from bayes_edu.models.interaction.sampler.weak import update_weak_factor
 
 
 @kernel_in_place

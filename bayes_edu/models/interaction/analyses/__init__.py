@@ -1,0 +1,1 @@
+"""The further analyses, one to a file."""

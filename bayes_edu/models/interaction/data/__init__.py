@@ -1,0 +1,1 @@
+"""The scores, read and indexed."""
