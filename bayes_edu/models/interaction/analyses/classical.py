@@ -14,6 +14,7 @@ from bayes_edu.kernels.compile import kernel
 from bayes_edu.kernels.linalg import dot
 from bayes_edu.models.interaction.data.gradebook import Gradebook
 from bayes_edu.models.interaction.plots import heatmaps
+from bayes_edu.output.export import ReturnsResults
 from bayes_edu.output.figures import Plot
 
 _SPARE_DIRECTIONS = 4
@@ -148,7 +149,7 @@ def _distance(first: LowRank, second: LowRank) -> float:
 
 
 @dataclass(frozen=True, repr=False)
-class SoftImpute:
+class SoftImpute(ReturnsResults):
     """A point estimate of the interaction, without intervals.
 
     Attributes
