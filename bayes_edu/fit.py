@@ -238,7 +238,9 @@ class Fit[M: "Model"](ReturnsResults, ABC):
         names = list(self.model.observed)
         if group == "prior":
             draws = min(self._affordable_draws(names), 500) if draws is None else draws
-            prior = prior_predictive(self.model, draws, self.settings.seed)
+            prior = prior_predictive(
+                self.model.plausible_value(0), draws, self.settings.seed, self.joint
+            )
             for name in ("prior", "prior_predictive"):
                 self.idata[name] = prior[name].to_dataset()
         elif group == "log_prior":

@@ -11,8 +11,10 @@ import xarray as xr
 
 from bayes_edu.errors import DataError, listing, unknown, whole_number
 from bayes_edu.inference import graph as graphs
+from bayes_edu.inference.diagnostics import Diagnostics
+from bayes_edu.inference.draws import SAMPLE
 from bayes_edu.inference.memory import require_memory
-from bayes_edu.inference.sampler import Sampler, Values
+from bayes_edu.inference.sampler import Run, Sampler, Values
 from bayes_edu.inference.settings import Seed, resolve_seed
 
 if TYPE_CHECKING:
@@ -121,8 +123,13 @@ def observed_data(model: "Model") -> xr.Dataset:
     )
 
 
-def prior_predictive(model: "Model", draws: int, seed: Seed) -> xr.DataTree:
-    """Draw parameters and outcomes from the prior. See ``Model.prior_predictive``."""
+def prior_predictive(
+    model: "Model", draws: int, seed: Seed, like: xr.Dataset | None = None
+) -> xr.DataTree:
+    """Draw parameters and outcomes from the prior. See ``Model.prior_predictive``.
+
+    With ``like``, a posterior, the prior also has its aligned variables, under the same labels.
+    """
     graph, sampler = model.to_pymc(), model._sampler()
     size = sampler.size
     size += sum(values.size for values in model.observed.values())
@@ -133,10 +140,17 @@ def prior_predictive(model: "Model", draws: int, seed: Seed) -> xr.DataTree:
     recorded = sampler.dataset({name: stacked[name] for name in sampler.recorded})
     leading = {"chain": [0], "draw": np.arange(draws)}
     outcomes = {name: stacked[name] for name in model.observed}
-    reported = model._reported(recorded.drop_vars(sampler.person_level))
+    shared = recorded.drop_vars(sampler.person_level)
+    prior = recorded[list(sampler.free)].assign(model._reported(shared))
+    if like is not None:
+        run = Run(shared, recorded, xr.Dataset(), Diagnostics(pd.DataFrame(), draws))
+        aligned = xr.merge(model._identify(run), compat="override", join="outer")
+        aligned = aligned[[name for name in like.data_vars if name in aligned]]
+        labels = {dim: like[dim] for dim in aligned.dims if dim not in SAMPLE}
+        prior = aligned.reindex(labels, fill_value=0).merge(prior, compat="override", join="left")
     return xr.DataTree.from_dict(
         {
-            "prior": recorded[list(sampler.free)].assign(reported),
+            "prior": prior,
             "prior_predictive": graphs.labelled(graph, outcomes, leading),
             "observed_data": observed_data(model),
         }

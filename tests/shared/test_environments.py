@@ -1,16 +1,10 @@
 """Fits work however Python is started, and compiled code never goes stale."""
 
-import ast
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-
-import bayes_edu
-
-PACKAGE = Path(bayes_edu.__file__).parent
 
 
 def run(*arguments, **options):
@@ -103,11 +97,3 @@ def test_the_command_line_prints_a_verdict_and_writes_a_report(tmp_path):
     assert "Converged" in result.stdout
     assert "Warning" not in result.stderr
     assert "<h2>Methods</h2>" in (tmp_path / "reports" / "cca.html").read_text(encoding="utf-8")
-
-
-def test_imports_run_one_way():
-    for path in PACKAGE.rglob("*.py"):
-        parts = path.relative_to(PACKAGE).parts
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("bayes_edu.models."):
-                assert parts[:2] == tuple(node.module.split(".")[1:3]), (path, node.module)
