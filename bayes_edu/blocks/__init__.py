@@ -1,0 +1,1 @@
+"""Updates that several sweeps share."""
