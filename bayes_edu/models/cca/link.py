@@ -9,7 +9,7 @@ import numpy as np
 
 from bayes_edu.kernels.compile import kernel
 from bayes_edu.kernels.linalg import cholesky, dot, draw_gaussian, solve_lower, solve_upper
-from bayes_edu.models.cca.matrices import (
+from bayes_edu.kernels.matrices import (
     add,
     assign,
     block,

@@ -4,9 +4,9 @@ import numpy as np
 
 from bayes_edu.kernels.compile import kernel
 from bayes_edu.kernels.linalg import dot
+from bayes_edu.kernels.matrices import add, assign, inverse, product
 from bayes_edu.kernels.slicing import open_window, shrink
 from bayes_edu.models.cca.link import accepts, refresh_precision, row_log_prior
-from bayes_edu.models.cca.matrices import add, assign, inverse, product
 from bayes_edu.models.cca.state import Data, Hyperparameters, State
 from bayes_edu.models.cca.sweep import update_parameters
 

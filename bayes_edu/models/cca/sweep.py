@@ -4,8 +4,7 @@ import numpy as np
 
 from bayes_edu.kernels.compile import kernel
 from bayes_edu.kernels.linalg import cholesky, draw_gaussian, solve_lower, solve_upper
-from bayes_edu.models.cca.link import refresh_precision, update_x_side, update_y_side
-from bayes_edu.models.cca.matrices import (
+from bayes_edu.kernels.matrices import (
     add,
     assign,
     block,
@@ -15,6 +14,7 @@ from bayes_edu.models.cca.matrices import (
     ridged,
     transposed,
 )
+from bayes_edu.models.cca.link import refresh_precision, update_x_side, update_y_side
 from bayes_edu.models.cca.state import Data, Hyperparameters, State
 
 _FORMS_PER_REPEAT = 100
