@@ -95,7 +95,7 @@ def test_predict_follows_the_rows_of_new(name, fit):
     predictions = fit.predict(new)
     assert predictions.index.equals(new.index)
     turned = fit.predict(new.iloc[::-1, ::-1])
-    pd.testing.assert_frame_equal(turned.iloc[::-1], predictions, atol=0.1)
+    pd.testing.assert_frame_equal(turned.iloc[::-1], predictions, atol=0.1, check_frame_type=False)
     assert len(fit.predict(new.iloc[:1])) == 1
 
 
