@@ -1,19 +1,21 @@
 """Read a user's columns as labels, numbers or answers, or say exactly what is wrong."""
 
-from collections.abc import Hashable, Iterable
+import copy
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_edu.data.labels import as_labels
+from bayes_edu.data.scales import off_scale, sorted_by_spelling
 from bayes_edu.data.summary import DataSummary
+from bayes_edu.data.totals import summary_rows
 from bayes_edu.errors import DataError, listing, unknown
 
 _BINARY_WORDS = dict.fromkeys(("yes", "y", "true", "t", "correct", "right", "1", "1.0"), 1.0) | (
     dict.fromkeys(("no", "n", "false", "f", "incorrect", "wrong", "0", "0.0"), 0.0)
 )
-_MISSING_CODES = (-9999, -999, -99, -9, 99, 999, 9999, 99999, 999999)
 _LARGEST_NUMBER = 1e50  # squares of sums of squares must stay finite
 
 
@@ -44,10 +46,18 @@ def distinct_roles(**roles: Any) -> None:
 class Table:
     """A read-only view of a user's DataFrame. Columns come back indexed from 0, in row order.
 
-    Errors name rows by the user's own index.
+    Errors name rows by the user's own index. A constructor passes its ``summary``, which also
+    turns on the checks for totals and for the order of labels. New data pass the table that was
+    ``fitted``, so that their values are judged beside its own.
     """
 
-    def __init__(self, frame: Any, name: str, summary: DataSummary | None = None) -> None:
+    def __init__(
+        self,
+        frame: Any,
+        name: str,
+        summary: DataSummary | None = None,
+        fitted: pd.DataFrame | None = None,
+    ) -> None:
         if not isinstance(frame, pd.DataFrame):
             raise DataError(
                 f"{name} must be a pandas DataFrame, not {type(frame).__name__}. "
@@ -57,18 +67,58 @@ class Table:
             raise DataError(f"{name} has several header rows; give each column one name.")
         if not len(frame):
             raise DataError(f"{name} has no rows.")
-        self.frame, self.name = frame, name
+        self.frame, self.name, self.fitted = frame, name, fitted
+        self.checked = set(np.ravel(np.array(frame.attrs.get("checked", ()), object)))
+        self._for_fit = summary is not None
         self.summary = DataSummary() if summary is None else summary
         for note in frame.attrs.get("notes", ()):  # what read_table dropped or recoded
             if isinstance(note, list | tuple) and len(note) == 3:
                 self.summary.note(*note)
+        if self._for_fit and not frame.attrs.get("rows_checked"):
+            self._refuse_totals()
+
+    def _refuse_totals(self) -> None:
+        if places := summary_rows(self.frame, self.checked):
+            raise DataError(
+                f"Row {listing(self.frame.index[places])} of {self.name} holds the sums, means or "
+                f"maxima of other rows: {listing(self.frame.iloc[places[0]].dropna())}. Drop it "
+                "or, if it is data, set attrs['rows_checked'] = True on the DataFrame."
+            )
 
     def __len__(self) -> int:
         return len(self.frame)
 
     def rows(self, keep: Any) -> "Table":
         """Return the rows where ``keep`` is true."""
-        return Table(self.frame[np.asarray(keep)], self.name, self.summary)
+        if not np.any(keep):
+            raise DataError(f"{self.name} has no rows.")
+        other = copy.copy(self)
+        other.frame = self.frame[np.asarray(keep)]
+        return other
+
+    def trusting(self, columns: Iterable[Any]) -> "Table":
+        """Return the table with these columns taken as they are, as if they were in "checked"."""
+        other = copy.copy(self)
+        other.checked = self.checked | set(columns)
+        return other
+
+    def in_order(self, columns: Sequence[Any], words: Sequence[str]) -> "Table":
+        """Return the table with the words in these columns ordered as given, whatever the case."""
+        places = {word.strip().casefold(): place for place, word in enumerate(words)}
+        if len(places) < len(words):
+            raise DataError(f"The scale {listing(words, 11)} names an answer more than once.")
+        other = copy.copy(self)
+        other.frame = self.frame.copy(deep=False)
+        for column in columns:
+            if (values := self.trusting([column]).values(column)).dtype != float:
+                codes = values.astype("str").str.casefold().map(places)
+                self.refuse(column, values.notna() & codes.isna(), f"one of {listing(words, 11)}")
+                kind = pd.CategoricalDtype(words, ordered=True)
+                other.frame[column] = pd.Categorical.from_codes(
+                    codes.fillna(-1).astype(int), dtype=kind
+                )
+                other = other.trusting([column])
+        return other
 
     def without_blank_rows(self, columns: Iterable[Any]) -> "Table":
         """Drop and count the rows in which all these columns are empty."""
@@ -104,7 +154,7 @@ class Table:
         bad = np.asarray(bad)
         if bad.any():
             values = self.column(column)[bad]
-            found = listing(values.dropna().unique()) or "nothing"
+            found = listing(values.dropna().unique(), 10) or "nothing"
             raise DataError(
                 f"Column {column!r} of {self.name} holds {found} in "
                 f"{'rows' if bad.sum() > 1 else 'row'} {listing(self.frame.index[bad])}; "
@@ -134,13 +184,21 @@ class Table:
             return pd.Series(np.append(numbers, np.nan)[codes], name=column)
         if isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.ordered:
             order = values.cat.categories.astype("str").str.strip().unique()
-            return text.astype(pd.CategoricalDtype(order[order != ""], ordered=True))
+            order = order[order != ""]
+            if self._for_fit and column not in self.checked and sorted_by_spelling(list(order)):
+                raise DataError(
+                    f"The answers in {column!r} are in alphabetical order, which pandas and R use "
+                    f"if none is given: {' < '.join(order[:11])}. State the order, with "
+                    "pd.Categorical(values, [words in order], ordered=True) or, in CCA, "
+                    f"scale=[words in order]. If this order is right, {_vouch(column)}."
+                )
+            return text.astype(pd.CategoricalDtype(order, ordered=True))
         return text
 
     def numbers(self, column: Any, missing: bool = False) -> pd.Series:
         """Return a column as finite floats. Ordered labels count as 1, 2, 3 and so on."""
         values = self.values(column)
-        if isinstance(values.dtype, pd.CategoricalDtype):
+        if ordered := isinstance(values.dtype, pd.CategoricalDtype):
             values = (values.cat.codes + 1.0).where(values.notna()).rename(column)
             self.summary.note(f"{column} recoded", values.count(), "ordered labels count from 1")
         elif values.dtype == "str":
@@ -151,21 +209,24 @@ class Table:
         self.refuse(column, values.abs() > _LARGEST_NUMBER, "finite numbers")
         if not missing:
             self.refuse(column, values.isna(), "a number in every row")
-        if column not in self.frame.attrs.get("checked", ()):
-            self._refuse_missing_codes(column, values.to_numpy())
+        if column not in self.checked and not ordered:
+            self._refuse_codes(column, values.to_numpy())
         return values
 
-    def _refuse_missing_codes(self, column: Any, values: np.ndarray) -> None:
-        """Refuse a value such as -99 that lies far from the rest, or is the only one below 0."""
-        coded = np.isin(values, _MISSING_CODES)
-        rest = values[~coded & ~np.isnan(values)]
-        if coded.any() and rest.size >= 20 and (span := np.ptp(rest)) > 0:
-            low = rest.min() - 2 * span if rest.min() < 0 else 0
+    def _refuse_codes(self, column: Any, values: np.ndarray) -> None:
+        known = np.empty(0)
+        if self.fitted is not None and column in self.fitted:
+            known = pd.to_numeric(self.fitted[column], errors="coerce").dropna().to_numpy(float)
+        least, most = known.min(initial=np.inf), known.max(initial=-np.inf)
+        if known.size and not ((values < least) | (values > most)).any():
+            return
+        if codes := [c for c in off_scale(np.append(known, values)) if not least <= c <= most]:
             self.refuse(
                 column,
-                coded & ((values < low) | (values > rest.max() + 2 * span)),
-                "real values, and this looks like a code for a missing one. Replace it with NaN "
-                f"or, if it is real, set attrs['checked'] = [{column!r}] on the DataFrame",
+                np.isin(values, codes),
+                "real values, and what lies so far off the scale looks like a code for a missing "
+                "one. Replace it with NaN, or pass missing= to read_table. If it is real, "
+                + _vouch(column),
             )
 
     def binary(self, column: Any, positive: Any = None, missing: bool = False) -> pd.Series:
@@ -198,6 +259,10 @@ class Table:
             raise unknown(f"value in {column!r} called", positive, counts.index)
         self.summary.note(f"{column} recoded", counts[wanted], f"{positive!r} counts as 1")
         return (values == wanted).astype(float).where(values.notna())
+
+
+def _vouch(column: Any) -> str:
+    return f"set attrs['checked'] = [{column!r}] on the DataFrame, or add it to that list"
 
 
 def yes_or_no(values: pd.Series) -> pd.Series:

@@ -1,0 +1,95 @@
+"""Rows that are not people, known by what they hold: the sums, means or maxima of other rows."""
+
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_FIRST_ROWS, _LAST_ROWS, _COLUMNS = 1000, 6, 30  # how much of a large table is examined
+_ID_COLUMNS = 3
+_CHANCE = 1e-3  # that a person's row would fit as well
+_MISMATCH = 30  # how much a column that does not fit counts against those that do
+
+
+def summary_rows(frame: pd.DataFrame, trusted: Container[Any] = ()) -> list[int]:
+    """Return the positions of rows that summarize those above them or, at the top, those below."""
+    columns = [j for j, name in enumerate(frame.columns) if name not in trusted]
+    kinds, total = [dtype.kind for dtype in frame.dtypes], len(frame)
+    numeric = [j for j in columns if kinds[j] in "fiu"][:_COLUMNS]
+    if total < 3 or not numeric:
+        return []
+    frame = pd.DataFrame(frame)  # without the attrs, which pandas copies at every step
+    rows = np.union1d(range(min(total, _FIRST_ROWS)), range(max(total - _LAST_ROWS, 0), total))
+    values = np.empty((len(rows), len(numeric)))
+    before = np.zeros((3, len(rows) + 1, len(numeric)))  # the sum, count and count of non-zeros
+    for k, j in enumerate(numeric):
+        column = frame.iloc[:, j].to_numpy(float, na_value=np.nan)
+        filled = np.abs(column) < 1e50
+        values[:, k] = np.where(filled[rows], column[rows], np.nan)
+        column = np.where(filled, column, 0)
+        before[:, 1:, k] = [
+            np.add.reduceat(x, rows).cumsum() for x in (column, filled, column != 0)
+        ]
+    no_id = _lack_an_id(frame.iloc[rows, columns[:_ID_COLUMNS]])
+    people, ranked = pd.DataFrame(values[~no_id]), pd.DataFrame(values).rank
+    unit, as_mean = _precision(values, people)
+    twins = (ranked(method="max") - ranked(method="min")).to_numpy() / len(rows)
+    depth = np.where(rows, total - rows, 1)
+    edge = depth <= _LAST_ROWS
+    # The more rows that might fit by luck, the better one must fit.
+    allowed = np.where(no_id, np.where(edge, 0.5, _CHANCE), _CHANCE / depth**2)
+
+    @np.errstate(all="ignore")
+    def fit(part: slice, others: np.ndarray) -> np.ndarray:
+        (sums, counts, addends), cells, near = others, values[part], 0.51 * unit[part]
+        is_sum = np.abs(cells - sums) <= near
+        is_mean = (np.abs(cells - sums / counts) <= near) & (edge | no_id)[part, None]
+        as_sum = np.where((addends > 1) & (cells != 0), unit[part] / np.abs(sums) / addends, 1)
+        chance = np.maximum(np.where(is_sum, as_sum, as_mean[part]), twins[part])
+        # A likely match shows nothing: many people answer 3 to every item whose mean is near 3.
+        chance = np.where(is_mean | is_sum, np.where(chance < 0.15, chance, 1), _MISMATCH)
+        return np.where(np.isnan(cells) | (counts < 2), 1, chance).prod(axis=1) < allowed[part]
+
+    found, start = [0] * int(fit(slice(1), before[:, -1:] - before[:, 1:2])[0]), 0
+    while (later := fit(slice(start, None), before[:, start:-1] - before[:, [start]])).any():
+        found.append(start + int(later.argmax()))
+        start = found[-1] + 1  # each subtotal starts the sums afresh
+    # Perfect scorers are common, so points possible count only in a row without an ID.
+    most, least = people.max().to_numpy(), people.min().to_numpy()
+    reached, below = ((values >= most) & (most > least)).sum(axis=1), (values < most).sum(axis=1)
+    enough = np.where(rows < 2, len(numeric) > _ID_COLUMNS, max(1, len(numeric) / 2))
+    highest = no_id & (edge | (rows < 2)) & (reached > np.maximum(2 * below, enough))
+    found += np.flatnonzero(highest).tolist()
+    # Beside a closing summary, other rows without an ID hold such things as SDs.
+    if any(rows[found] >= max(total - _LAST_ROWS, 2)):
+        found += np.flatnonzero(no_id & edge & (rows > 0)).tolist()
+    return np.unique(rows[found]).tolist()
+
+
+def _lack_an_id(labels: pd.DataFrame) -> np.ndarray:
+    """Flag the few rows without the name or the number that the others have in a column of IDs."""
+    lacking = np.zeros(len(labels), bool)
+    for place, (_, cells) in enumerate(labels.items()):
+        text = cells.astype("str").dropna()
+        numbers = pd.to_numeric(text, errors="coerce")
+        if numbers.notna().all():
+            identifies = text.is_unique and numbers.round().equals(numbers)
+        else:
+            identifies = not place or text.nunique() > len(text) / 2
+        for sign in (r"\S", r"\d") if identifies else ():
+            absent = ~cells.astype("str").str.contains(sign, na=False).to_numpy(bool)
+            if absent.sum() <= max(1, min(_LAST_ROWS, len(labels) / 4), len(labels) / 10):
+                lacking |= absent
+    return lacking
+
+
+@np.errstate(all="ignore")
+def _precision(values: np.ndarray, people: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Return the unit of each value's last digit, and the chance of a mean to so many digits."""
+    unit = 1e-9 * np.abs(values)
+    for digits in range(8, -1, -1):
+        unit = np.where(values == values.round(digits), np.maximum(unit, 10.0**-digits), unit)
+    # A fraction among whole numbers is rare in itself.
+    rare = np.where((unit < 1) & ((people.to_numpy() % 1 > 0).sum(axis=0) <= 1), 0.01, 1)
+    return unit, rare * unit / people.std().to_numpy() / 2
