@@ -14,6 +14,7 @@ from bayes_edu.families.latent import SURE, Latent
 from bayes_edu.inference.draws import pooled
 
 _FEWEST_TIES, _LEAST_TIED_SHARE = 3, 0.002
+_NOTABLE_SHARE = 0.01
 _USUAL_TOPS = (1.0, 10.0, 100.0)
 _OUTERMOST_RANK, _FEWEST_BEYOND = 3.0, 3
 _CLEAR_BEND = 1.15  # the ratio of two slopes
@@ -115,24 +116,25 @@ class Curved(Latent):
 
     def _piles(self) -> dict[str, End]:
         ends = {"floor": self.floor, "ceiling": self.ceiling}
-        return {name: end for name, end in ends.items() if end and end.share}
+        return {name: end for name, end in ends.items() if end and end.share >= _NOTABLE_SHARE}
 
     def statistics(self, observed: np.ndarray) -> Statistics:
         """Return the scores' percentiles, and the shares at the ends."""
         names = [f"{percentile}%" for percentile in _PERCENTILES]
         percentiles = pd.Series(np.percentile(observed, _PERCENTILES), names)
         statistics: Statistics = {"SD of scores": observed.std(), "percentiles": percentiles}
+        values = self.values[self._levels(observed)]
         for name, end in self._piles().items():
-            statistics[f"share at the {name}"] = float(np.mean(observed == end.value))
+            statistics[f"share at the {name}"] = float(np.mean(values == end.value))
         return statistics
 
     def note(self) -> str:
         """Name the ends of the scale."""
         text = "a continuous score whose scale may be bent"
-        for name, side, end in (("floor", "below", self.floor), ("ceiling", "above", self.ceiling)):
+        for name, side, end in (("floor", "above", self.floor), ("ceiling", "below", self.ceiling)):
             if end:
                 pile = f"a {name} at {end.value:g} with {end.share:.1%} of the scores"
-                text += f"; {pile}" if end.share else f"; none can be {side} {end.value:g}"
+                text += f"; {pile}" if end.share else f"; taken to stay {side} {end.value:g}"
         return text
 
     def reported(self, draws: xr.Dataset) -> xr.Dataset:

@@ -347,8 +347,8 @@ class Latent(Family):
             spread = draws["noise_spread"].sel(noise_group=dim)
             if (spread > _UNEQUAL).mean() > SURE:
                 sentences.append(
-                    f"The noise differs between {dim}s: its SD is typically "
-                    f"{np.exp(float(spread.median())):.2f} times larger or smaller than usual."
+                    f"The noise differs between {dim}s: about two thirds of them have an SD within "
+                    f"a factor of {np.exp(float(spread.median())):.2f} of the usual one."
                 )
         return sentences
 

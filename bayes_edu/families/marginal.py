@@ -103,12 +103,13 @@ def update_marginally(
 ) -> tuple[Student, Rescaled]:
     """Move the tails and one other of ``data.moves``; return the noise's shape and the rescaling.
 
-    Each move costs a pass over the scores.
+    Each move costs a pass over the scores. Two levels have no tails to move, and the latent scores
+    hold them back the most, so they get five of the others.
     """
     has_tails, current = state.tail_weight.size > 0, 0
     student = tabulate(_tail(state.tail_weight[0]) if has_tails else NORMAL_TAIL, state.tables[0])
     rescaled, inverse_sds, density = (0.0, 1.0, 1.0), state.inverse_sds, 0.0
-    for turn in range(3):  # the first only finds the current density
+    for turn in range(3 if has_tails else 6):  # the first only finds the current density
         move, change = -1, 0.0
         if turn:
             move = TAILS

@@ -1,6 +1,5 @@
 """Read a column of scores, and choose its family."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -18,11 +17,12 @@ from bayes_edu.families.normal import Normal
 
 MOST_LEVELS = 150
 _FEWEST_SCORES_A_LEVEL = 3
+_DIGITS = 12
 _LUMPY = 1 / 25  # the chance that two scores inside the scale are equal
 _PASS_WORDS = dict.fromkeys(("pass", "passed", "p", "met", "satisfactory"), 1.0) | dict.fromkeys(
     ("fail", "failed", "f", "no pass", "not passed", "np", "not met", "unsatisfactory"), 0.0
 )
-_GRADE = re.compile(r"([A-GU])([+*-]?)")
+_GRADE = r"^([A-GU])([+*-]?)$"
 _POINTS = {"A": 4.0, "B": 3.0, "C": 2.0, "D": 1.0, "F": 0.0}
 _SIGNS = {"-": -0.3, "": 0.0, "+": 0.3, "*": 0.4}
 
@@ -34,23 +34,15 @@ _STORED: dict[str, Callable[..., Any]] = {
 }
 
 
-def _grade_values(words: pd.Series) -> pd.Series | None:
-    """Return grade points for A to D and F, and ranks from 1 for other letter grades."""
-    grades = [_GRADE.fullmatch(word.upper().replace("\N{MINUS SIGN}", "-")) for word in words]
-    parts = [grade.groups() for grade in grades if grade]
-    if len(parts) < len(words):
-        return None
-    if all(letter in _POINTS and sign != "*" for letter, sign in parts):
-        return pd.Series([round(_POINTS[letter] + _SIGNS[sign], 1) for letter, sign in parts])
-    return pd.Series([_SIGNS[sign] - ord(letter) for letter, sign in parts]).rank(method="dense")
-
-
-def _word_values(words: pd.Series) -> pd.Series | None:
-    """Return the numbers that all these words stand for, if they make a known scale."""
-    for values in (yes_or_no(words), words.str.casefold().map(_PASS_WORDS)):
-        if values.notna().all():
-            return values
-    return _grade_values(words)
+def _grade_values(words: pd.Series) -> pd.Series:
+    """Return grade points for A to D and F, ranks from 1 for other grades, and NaN for the rest."""
+    parts = words.str.upper().str.replace("\N{MINUS SIGN}", "-").str.extract(_GRADE)
+    letters, signs = parts[0], parts[1].map(_SIGNS).astype(float)
+    if not letters.isin(list("ABC")).any():  # E, G and F may be excellent, good and fair
+        return signs * np.nan
+    if letters.dropna().isin(_POINTS).all() and not (parts[1] == "*").any():
+        return (letters.map(_POINTS).astype(float) + signs).round(1)
+    return (signs - letters.map(ord, na_action="ignore").astype(float)).rank(method="dense")
 
 
 def read_scores(table: Table, column: Any) -> tuple[pd.Series, dict[float, str]]:
@@ -62,20 +54,22 @@ def read_scores(table: Table, column: Any) -> tuple[pd.Series, dict[float, str]]
     if values.dtype != "str":
         labels = values.cat.categories if isinstance(values.dtype, pd.CategoricalDtype) else []
         return table.numbers(column, missing=True), {k + 1.0: x for k, x in enumerate(labels)}
-    words = pd.Series(sorted(values.dropna().unique()), dtype="str")
-    numbers = _word_values(words)
-    if numbers is None:
-        strange = values.notna() & pd.to_numeric(values, errors="coerce").isna()
-        known = [word for word in words if _word_values(pd.Series([word], dtype="str")) is not None]
-        if (strange & ~values.isin(known)).any():
-            strange &= ~values.isin(known)
-        expected = (
-            "numbers, pass or fail, letter grades or ordered categories, with a missing value left "
-            "empty. Give other words their order, as in pd.Categorical(words, ['low', 'high'], "
-            "ordered=True)"
-        )
-        table.refuse(column, strange, expected)
-    assert numbers is not None
+    counts = values.value_counts().sort_index()
+    words = pd.Series(counts.index)
+    readings = (
+        pd.to_numeric(words, errors="coerce"),
+        yes_or_no(words),
+        words.str.casefold().map(_PASS_WORDS),
+        _grade_values(words),
+    )
+    numbers = max(readings, key=lambda reading: counts.to_numpy() @ reading.notna())
+    table.refuse(
+        column,
+        values.isin(words[numbers.isna()]),
+        "numbers or ordered categories, with a missing value left empty. Pass or fail and letter "
+        "grades are read as they are; give other words their order, as in "
+        "pd.Categorical(words, ['low', 'high'], ordered=True)",
+    )
     names = words.groupby(numbers).first()
     key = ", ".join(f"{word} = {number:g}" for number, word in names.items())
     table.summary.note(f"{column} recoded", values.count(), key)
@@ -115,8 +109,12 @@ def choose_family(
     scores = np.asarray(scores, float)
     if isinstance(option, Mapping):
         stored = dict(option)
-        make = _STORED[one_of("kind of family", stored.pop("kind", None), _STORED)]
-        family = make(**stored, noise_by=noise_by)
+        try:
+            family = _STORED[stored.pop("kind")](**stored, noise_by=noise_by)
+        except (KeyError, TypeError, ValueError) as error:
+            raise DataError(
+                'That is not a family that a model stored. Use family="auto".'
+            ) from error
     elif one_of("family", option, ("auto", "normal", "ordinal", "continuous")) == "normal":
         family = Normal(scores.mean(), scores.std())
     else:
@@ -133,6 +131,8 @@ def _from_values(
     noise_by: Sequence[str],
     logit: bool,
 ) -> Any:
+    # Averages that differ only by rounding error are one value.
+    scores = scores.round(_DIGITS - int(np.log10(np.abs(scores).max(initial=1e-100))))
     distinct, most = np.unique(scores).size, MOST_NAMED if logit else MOST_LEVELS
     if distinct < 2:
         raise DataError("The outcome is empty or constant, so there is nothing to explain.")

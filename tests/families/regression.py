@@ -89,7 +89,7 @@ class Regression:
         return Sampler(self._sweep, data, None, start, state, free, self.coords)
 
     def _sweep(self, state, data, _, rng, sweeps, tuning):
-        """Update the family, then the intercept and slope from its working response."""
+        """Update the family, then the regression from its working response."""
         spread = self.family.spread
         mean, sd = self.family.centre + spread / 4, spread / 2
         for _ in range(sweeps):
@@ -112,3 +112,15 @@ class Regression:
                 information = np.sum(precisions * column**2) + sd**-2
                 pull = np.sum(precisions * column * rest) + prior / sd**2
                 value[:] = rng.normal(pull / information, information**-0.5)
+            for value, log_prior in (
+                (state.gain, lambda gain: -((np.log(gain * 3 / spread) / 0.5) ** 2) / 2),
+                (state.noise_sd, lambda noise_sd: np.log(noise_sd) - (noise_sd / spread) ** 2 / 2),
+            )[: 1 + self.learn_noise]:
+                before, level = value[0], self._log_likelihood(state) + log_prior(value[0])
+                value *= rng.lognormal(0, 2 / np.sqrt(self.x.size))
+                if self._log_likelihood(state) + log_prior(value[0]) < level - rng.exponential():
+                    value[:] = before
+
+    def _log_likelihood(self, state):
+        squares = state.weights @ (state.working - self.predictor(vars(state))) ** 2
+        return -squares / (2 * state.noise_sd[0] ** 2) - self.x.size * np.log(state.noise_sd[0])

@@ -12,8 +12,11 @@ from scipy.interpolate import make_interp_spline
 from bayes_edu.data.summary import DataSummary
 from bayes_edu.families import choose_family
 from bayes_edu.inference import graph as graphs
+from bayes_edu.inference.nuts import sample_nuts
+from bayes_edu.inference.settings import fit_settings
+from bayes_edu.inference.tuned import sample_tuned
 from tests.families.regression import ROWS, WITH_UPDATE, Regression, family_of
-from tests.statistical import assert_passes, geweke
+from tests.statistical import agreement, assert_passes, geweke
 
 every_family = pytest.mark.parametrize("name", ROWS)
 
@@ -144,3 +147,14 @@ def test_the_update_keeps_the_joint_distribution(name):
 )
 def test_the_update_keeps_the_joint_distribution_closely(name, learn_noise):
     assert_passes(_geweke(name, 3000, learn_noise))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", WITH_UPDATE)
+def test_the_update_agrees_with_nuts(name):
+    family, scores = family_of(name)
+    model = Regression(family, scores[:60])
+    sampler, settings = model._sampler(), fit_settings(1000, 2, 1, 0, "auto", False, 1.0, None)
+    ours = sample_tuned(sampler, lambda draws: draws, settings).draws
+    nuts = sample_nuts(model.to_pymc(), sampler, lambda draws: draws, settings).draws
+    assert_passes(agreement(ours, nuts))
