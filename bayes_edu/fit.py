@@ -104,6 +104,10 @@ class Fit[M: "Model"](ReturnsResults, ABC):
     def _figures(self) -> Mapping[str, Plot]:
         """Return the report's plots by caption. None shows an individual's ID or record."""
 
+    def _tables(self) -> Mapping[str, pd.DataFrame]:
+        """Return the report's further tables of results by caption. None names a person."""
+        return {}
+
     def _people(self) -> Mapping[str, pd.DataFrame]:
         """Return tables of individuals by caption, for a report that asks for them."""
         return {}
@@ -147,7 +151,7 @@ class Fit[M: "Model"](ReturnsResults, ABC):
         ].to_dataset()
 
     def summary(self, prob: float = PROB) -> pd.DataFrame:
-        """Return the quantities that a paper reports, with the findings printed below them.
+        """Return the quantities that a paper reports, with the findings printed around them.
 
         Parameters
         ----------
@@ -156,8 +160,9 @@ class Fit[M: "Model"](ReturnsResults, ABC):
         """
         refit = "Refit this model before you use it: an earlier release made this fit."
         faults = [" ".join([refit, *self.faults])] if self.faults else []
-        notes = [f"Intervals hold {prob:.0%} of the posterior.", *faults, *self._findings()]
-        return Summary.of(self._estimates(prob), [*notes, repr(self.diagnostics)])
+        findings = [*faults, *self._findings()]
+        notes = [f"Intervals hold {prob:.0%} of the posterior.", *findings, repr(self.diagnostics)]
+        return Summary.of(self._estimates(prob), notes, headline="".join(findings[:1]))
 
     def classical(self, *arguments: Any, **options: Any) -> Any:
         """Return ``model.classical()``, with the same arguments."""

@@ -251,6 +251,8 @@ def test_format_1_still_opens_and_predicts(name):
     fit = be.load(Path(__file__).parent / "fixtures" / f"{name}-format-1.nc")
     expected = np.loadtxt(Path(__file__).parent / "fixtures" / f"{name}-format-1.txt")
     predictions = fit.predict(case(name).new()).select_dtypes("number")
+    if name == "latent_block":  # its table had no sd then
+        predictions = predictions.drop(columns="sd", errors="ignore")
     np.testing.assert_allclose(predictions, expected, rtol=1e-4, atol=1e-4)
     assert len(fit.summary())
 

@@ -67,7 +67,8 @@ def test_ordinary_arviz_calls_work(fit):
     shared = [v for v, x in idata.posterior.data_vars.items() if x[0, 0].size < 4]
     assert len(az.psense_summary(idata, var_names=shared))
     az.plot_prior_posterior(idata, var_names=shared[:3])
-    az.plot_trace_dist(idata)
+    with az.rc_context({"plot.max_subplots": 100}):  # a trial with groups has over 20 variables
+        az.plot_trace_dist(idata)
     az.plot_loo_pit(idata)
     plt.close("all")
 

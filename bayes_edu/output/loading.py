@@ -17,7 +17,7 @@ from bayes_edu.fit import Fit
 from bayes_edu.inference.diagnostics import Diagnostics
 from bayes_edu.inference.sampler import Settings
 from bayes_edu.model import Model
-from bayes_edu.output.storage import FORMAT, OURS, unpack
+from bayes_edu.output.storage import FORMAT, OURS, seal_is_broken, unpack
 from bayes_edu.output.tables import Summary
 from bayes_edu.surveys.plausible import mixing_of_each
 
@@ -68,6 +68,8 @@ def load(path: str | PathLike[str]) -> Any:
     path = Path(path).expanduser()
     if not path.is_file():
         raise DataError(f"There is no file {path}.")
+    if seal_is_broken(path):
+        raise DataError(f"{path} is damaged: it no longer matches the checksum saved with it.")
     try:
         with xr.open_datatree(path, engine="h5netcdf", phony_dims="sort") as opened:
             tree = opened.load()
@@ -99,7 +101,7 @@ def _restore(tree: xr.DataTree) -> Fit | SharedFit:
         if format_1:
             diagnostics = _with_tail_ess(diagnostics, idata["posterior"].to_dataset())
         table = unpack(ours["summary"])
-        return SharedFit(idata, diagnostics, Summary.of(table, table.attrs["notes"]))
+        return SharedFit(idata, diagnostics, Summary.of(table, **table.attrs))
     model_class = getattr(bayes_edu, description["model"])
     if not issubclass(model_class, Model):
         raise TypeError(f"{description['model']} is not a model")

@@ -54,7 +54,7 @@ def _sampling(fit: "Fit") -> str:
 
 def write_report(fit: "Fit", path: str | PathLike[str], include_people: bool) -> None:
     """Write the page. See ``Fit.report``."""
-    write_whole(path, lambda: _page(fit, include_people).encode())
+    write_whole(path, lambda: [_page(fit, include_people).encode()])
 
 
 def _page(fit: "Fit", include_people: bool) -> str:
@@ -77,6 +77,7 @@ def _page(fit: "Fit", include_people: bool) -> str:
         intervals=intervals,
         findings=findings,
         refit=refit,
+        tables=fit._tables(),
         figures=fit._figures(),
         ppc=fit.ppc(),
         people=fit._people() if include_people else {},

@@ -1,9 +1,12 @@
 """Save a fit as one netCDF file. Nothing is pickled."""
 
 import json
+import zlib
+from collections.abc import Buffer
 from dataclasses import asdict, fields
 from importlib.metadata import version
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
     from bayes_edu.fit import Fit
 
 FORMAT = 2
+_SEAL = b"bayes_edu CRC-32"  # after the end of the HDF5 data, where readers do not look
 OURS = "bayes_edu"  # the group that holds all but the ArviZ data
 
 
@@ -59,7 +63,19 @@ def _without(dataset: xr.Dataset, dims: tuple[str, ...]) -> xr.Dataset:
 def save(fit: "Fit", path: str | PathLike[str], include_data: bool) -> None:
     """Write the file. See ``Fit.save``."""
     # HDF5 ends the process when a write fails, so it is given memory to write to, never a disk.
-    write_whole(path, lambda: _netcdf(_tree(fit, include_data)))
+    write_whole(path, lambda: _sealed(_netcdf(_tree(fit, include_data))))
+
+
+def _sealed(content: Buffer) -> list[Buffer]:
+    """Add a checksum of the whole: HDF5 has none for its heap, and can hang on a damaged one."""
+    return [content, _SEAL + zlib.crc32(content).to_bytes(4)]
+
+
+def seal_is_broken(path: Path) -> bool:
+    """Say whether a file has changed under its seal. One that another program rewrote has none."""
+    whole = memoryview(path.read_bytes())
+    end = len(whole) - len(_SEAL) - 4
+    return whole[end:-4] == _SEAL and whole[end:] != _sealed(whole[:end])[1]
 
 
 def _netcdf(tree: xr.DataTree) -> Any:
@@ -76,7 +92,9 @@ def _netcdf(tree: xr.DataTree) -> Any:
 def _checked(array: xr.Variable) -> dict[str, Any]:
     # Text of variable length would go to a heap that has no checksum.
     text = {"dtype": "S1"} if array.dtype.kind in "OUT" else {}
-    return text | {"fletcher32": bool(array.ndim and array.size)}
+    # Zeros pass Fletcher's checksum, but not zlib's frame, which at level 0 only copies.
+    filters = {"fletcher32": True, "compression": "gzip", "compression_opts": 0}
+    return text | (filters if array.ndim and array.size else {})
 
 
 def _tree(fit: "Fit", include_data: bool) -> xr.DataTree:

@@ -1,6 +1,6 @@
 """Tables of estimates, and their text and HTML."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from html import escape
 from textwrap import fill
@@ -55,18 +55,25 @@ def intervals(draws: np.ndarray, prob: float = PROB, index: Any = None) -> pd.Da
 
 
 class Summary(Results):
-    """A DataFrame that prints sentences under itself. They are also in ``attrs["notes"]``."""
+    """A DataFrame that prints sentences around itself. They are also in ``attrs["notes"]``."""
 
     @classmethod
-    def of(cls, table: pd.DataFrame, notes: Iterable[str]) -> "Summary":
-        """Attach notes to a table."""
+    def of(cls, table: pd.DataFrame, notes: Iterable[str], headline: str = "") -> "Summary":
+        """Attach notes to a table. The one that is the ``headline`` prints above it."""
         summary = cls(table)
         summary.attrs["notes"] = list(notes)
+        if headline:
+            summary.attrs["headline"] = headline
         return summary
 
     def __repr__(self) -> str:
         table = self.to_string(max_rows=60, max_colwidth=50, **_FORMATS)
-        return "\n".join([table, *(fill(note, 100) for note in self.attrs.get("notes", []))])
+        return "\n".join(self._around(table, partial(fill, width=100)))
 
     def _repr_html_(self) -> str:
-        return html_table(self) + "".join(map(html_text, self.attrs.get("notes", [])))
+        return "".join(self._around(html_table(self), html_text))
+
+    def _around(self, table: str, write: Callable[[str], str]) -> list[str]:
+        headline, notes = self.attrs.get("headline"), self.attrs.get("notes", [])
+        above = [write(note) for note in notes if note == headline]
+        return [*above, table, *(write(note) for note in notes if note != headline)]

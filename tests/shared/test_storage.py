@@ -110,19 +110,23 @@ def test_a_file_is_made_in_its_own_folder_and_so_inherits_its_permissions(fit, p
 
 
 @pytest.mark.filterwarnings("ignore::bayes_edu.ConvergenceWarning")
-@pytest.mark.parametrize("every", [9, pytest.param(1, marks=pytest.mark.slow)])
-def test_a_zeroed_block_never_loads_as_another_fit(fit, path, every):
+def test_a_zeroed_block_is_refused(fit, path):
     small = fit.model.fit(draws=50, chains=2, random_seed=1, progressbar=False)
     small.save(path)
-    whole, refused = path.read_bytes(), 0
-    for start in range(0, len(whole) - 4096, every * 4096):
-        path.write_bytes(whole[:start] + bytes(4096) + whole[start + 4096 :])
-        try:
-            loaded = be.load(path)
-        except be.DataError:
-            refused += 1
-        else:  # the block held nothing
-            xr.testing.assert_identical(loaded.idata, small.idata)
-            xr.testing.assert_identical(loaded.raw, small.raw)
-            assert repr(loaded) == repr(small)
-    assert refused
+    whole = path.read_bytes()
+    for start in [*range(0, len(whole) - 4096, 4000), len(whole) - 4096]:
+        if any(whole[start : start + 4096]):
+            path.write_bytes(whole[:start] + bytes(4096) + whole[start + 4096 :])
+            with pytest.raises(be.DataError, match="damaged"):
+                be.load(path)
+
+
+@pytest.mark.parametrize("part", [0.5, 1])
+def test_the_formats_own_checksums_guard_the_draws_in_any_reader(path, part):
+    with h5py.File(path) as file:
+        chunk = file["posterior/noise_sd"].id.get_chunk_info(0)
+    with path.open("r+b") as file:
+        file.seek(chunk.byte_offset + int((1 - part) * chunk.size))
+        file.write(bytes(int(part * chunk.size)))
+    with xr.open_datatree(path) as tree, pytest.raises(OSError, match="filter returned failure"):
+        tree["posterior"]["noise_sd"].load()
