@@ -20,8 +20,8 @@ def as_path(path: Any) -> Path:
     return Path(path).expanduser()
 
 
-def check_file(path: Any) -> Path:
-    """Return the path of a file that exists and is neither empty nor too large."""
+def check_file(path: Any, whole: bool = True) -> Path:
+    """Return the path of a file that is not empty nor, if it is read ``whole``, too large."""
     file = as_path(path)
     if file.is_dir():
         raise DataError(f"{file} is a folder; name a file in it.")
@@ -32,7 +32,7 @@ def check_file(path: Any) -> Path:
     size = file.stat().st_size
     if not size:
         raise DataError(f"{file.name} is empty.")
-    if size > MAX_BYTES:
+    if whole and size > MAX_BYTES:
         raise DataError(
             f"{file.name} takes {size / 1e6:,.0f} MB, and the limit is {MAX_BYTES / 1e6:,.0f} MB. "
             "Export only the rows and columns that the model needs."

@@ -1,8 +1,9 @@
 """Files whose columns carry their own types: SPSS, Stata, SAS, R and Parquet."""
 
-import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import re
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +11,27 @@ import numpy as np
 import pandas as pd
 
 from bayes_edu.data.limits import check_shape, reading
+from bayes_edu.data.r_files import read_r
 from bayes_edu.data.summary import DataSummary
-from bayes_edu.errors import DataError, listing, one_of
+from bayes_edu.data.variables import Variable, row_names
+from bayes_edu.errors import DataError, unknown
 
-READSTAT = {
-    ".sav": "read_sav",
-    ".zsav": "read_sav",
-    ".dta": "read_dta",
-    ".sas7bdat": "read_sas7bdat",
-    ".xpt": "read_xport",
-}
+READSTAT = {".sav": "sav", ".zsav": "sav", ".dta": "dta", ".sas7bdat": "sas7bdat", ".xpt": "xport"}
 R = (".rds", ".rdata", ".rda")
 PARQUET = (".parquet", ".pq")
+_CELLS_AT_ONCE = 10_000_000
+# A display format, the seconds in its unit, and the day that it counts from (None: a duration).
+_SAS_CLOCKS = (
+    ("DATETIME|DATEAMPM|..?8601DT", 1, "1960-01-01"),
+    ("DATE|WEEKDATE|MMDDYY|DDMMYY|YYMMDD|..?8601DA", 86_400, "1960-01-01"),
+    ("TIME|HHMM|TOD|..?8601TM", 1, None),
+)
+_CLOCKS = {
+    "sav": (("[AEJS]?DATE|YMDHMS", 1, "1582-10-14"), ("[DM]?TIME", 1, None)),
+    "dta": (("%-?t[cC]HH", 1e-3, None), ("%-?t[cC]", 1e-3, "1960"), ("%-?t?d", 86_400, "1960")),
+}
+
+type Rows = tuple[str, Collection[Any]]
 
 
 @dataclass
@@ -29,8 +39,8 @@ class Contents:
     """A table with its columns' descriptions, and the labels of their valid codes."""
 
     frame: pd.DataFrame
-    labels: dict[str, str] = field(default_factory=dict)
-    value_labels: dict[str, dict[Any, str]] = field(default_factory=dict)
+    labels: dict[str, str]
+    value_labels: dict[str, dict[Any, str]]
 
     def apply_value_labels(self) -> None:
         """Replace codes by labels in the columns where each value has a label of its own."""
@@ -40,165 +50,122 @@ class Contents:
                 self.frame[column] = pd.Categorical(values.map(labels), names)
 
 
-@dataclass
-class _Variable:
-    """A column as its file declares it."""
-
-    values: pd.Series
-    label: str | None
-    value_labels: dict[Any, str]
-    missing: list[tuple[Any, Any]]  # ranges, both ends included
-
-    def is_coded(self, values: pd.Series) -> np.ndarray:
-        coded = np.zeros(len(values), bool)
-        for low, high in self.missing if len(values) else ():
-            found = values == low if low == high else values.between(low, high)
-            coded |= found.to_numpy(bool, na_value=False)
-        return coded
-
-
 def read_typed(
-    file: Path, summary: DataSummary, encoding: str | None = None, name: str | None = None
+    file: Path,
+    summary: DataSummary,
+    encoding: str | None = None,
+    name: str | None = None,
+    *,
+    columns: Callable[[str], bool] | None = None,
+    rows: Rows | None = None,
 ) -> Contents:
-    """Read a file with its declared missing codes as missing. ``name`` picks an R data frame."""
-    suffix = file.suffix.lower()
-    if suffix in PARQUET:
-        with reading(file):
-            contents = _read_parquet(file)
-    else:
-        with reading(file, " If its text is the trouble, pass encoding=, such as 'cp1252'."):
-            read = _read_r(file, encoding, name) if suffix in R else _read_stat(file, encoding)
-            contents = _assemble(list(read), file, summary)
-    if contents.frame.empty:
-        raise DataError(f"{file.name} has no rows of data.")
-    return contents
+    """Read a file with its declared missing codes as missing.
+
+    ``name`` picks one of an R file's tables, ``columns`` tells which names to read, and ``rows``
+    is a column's name, in any case, with the values to keep.
+    """
+    suffix, wanted = file.suffix.lower(), columns or (lambda _: True)
+    advice = " If its text is the trouble, pass encoding=, such as 'cp1252'."
+    with reading(file, "" if suffix in PARQUET else advice):
+        if suffix in READSTAT:
+            variables = list(_read_stat(file, encoding, wanted, rows))
+        else:
+            variables = list(read_r(file, encoding, name) if suffix in R else _read_parquet(file))
+            if rows:
+                by_name = {variable.name: variable.values for variable in variables}
+                keep = _among(by_name[_named(rows[0], by_name)], rows[1])
+                for variable in variables:
+                    variable.values = variable.values[keep].reset_index(drop=True)
+            variables = [variable for variable in variables if wanted(variable.name)]
+        if not variables or variables[0].values.empty:
+            raise DataError(f"{file.name} has no rows of data.")
+        check_shape(file.name, len(variables[0].values), len(variables))
+        return _assemble(variables, file, summary)
 
 
-def _assemble(variables: list[_Variable], file: Path, summary: DataSummary) -> Contents:
-    columns, labels, value_labels, blanked = {}, {}, {}, 0
+def _named(name: str, names: Collection[str]) -> str:
+    for other in names:
+        if other.casefold() == name.casefold():
+            return other
+    raise unknown("column called", name, names)
+
+
+def _among(values: pd.Series, kept: Collection[Any]) -> np.ndarray:
+    return (values.isin(kept) | values.astype("str").str.strip().isin(kept)).to_numpy(bool)
+
+
+def _assemble(variables: list[Variable], file: Path, summary: DataSummary) -> Contents:
+    columns, blanked, impossible = {}, 0, 0
     for variable in variables:
-        name, values = str(variable.values.name), variable.values
-        if name in columns:
-            raise DataError(f"{file.name} has more than one column called {name!r}.")
-        coded = variable.is_coded(values)
-        blanked += int(coded.sum())
-        values = values.mask(coded) if coded.any() else values
-        if pd.api.types.infer_dtype(values) == "string" and values.dtype != "category":
-            values = values.astype("str").str.strip().replace("", np.nan)
-        columns[name] = values
-        if variable.label:
-            labels[name] = variable.label.strip()
-        codes = pd.Series(list(variable.value_labels))
-        if valid := codes[~variable.is_coded(codes)].tolist():
-            value_labels[name] = {code: variable.value_labels[code].strip() for code in valid}
+        if variable.name in columns:
+            raise DataError(f"{file.name} has more than one column called {variable.name!r}.")
+        valid = variable.without_codes()
+        columns[variable.name] = values = variable.converted(valid)
+        blanked += variable.values.count() - valid.count()
+        impossible += valid.count() - values.count() if variable.clock else 0
     summary.note("Values set to missing", blanked, "the file declares them as missing codes")
-    return Contents(pd.DataFrame(columns), labels, value_labels)
+    summary.note("Values set to missing", impossible, "they are dates outside the years 1 to 9999")
+    return Contents(
+        pd.DataFrame(columns),
+        {variable.name: variable.label.strip() for variable in variables if variable.label},
+        {variable.name: labels for variable in variables if (labels := variable.valid_labels())},
+    )
 
 
-def _read_stat(file: Path, encoding: str | None) -> Iterator[_Variable]:
+def _read_stat(
+    file: Path, encoding: str | None, wanted: Callable[[str], bool], rows: Rows | None
+) -> Iterator[Variable]:
     import pyreadstat
 
-    reader = READSTAT[file.suffix.lower()]
-    read = getattr(pyreadstat, reader)
-    _, meta = read(file, metadataonly=True, encoding=encoding)
-    check_shape(file.name, meta.number_rows or 0, meta.number_columns)
+    kind = READSTAT[file.suffix.lower()]
     # SPSS codes are kept here so as to be counted; Stata's and SAS's letters arrive as missing.
-    options = {"user_missing": True} if reader == "read_sav" else {}
-    frame, meta = read(file, encoding=encoding, **options)
-    check_shape(file.name, *frame.shape)
+    options = {"user_missing": True} if kind == "sav" else {}
+    # The library's own times wrap at 24 hours, and one impossible date stops it.
+    options |= {"disable_datetime_conversion": True}
+    read = partial(getattr(pyreadstat, f"read_{kind}"), file, encoding=encoding, **options)
+    _, meta = read(metadataonly=True)
+    if not (names := list(filter(wanted, meta.column_names))):
+        return
+    if rows is None:
+        check_shape(file.name, meta.number_rows or 0, len(names))
+        frame, meta = read(usecols=names)
+    else:
+        keep = _among(read(usecols=[_named(rows[0], meta.column_names)])[0].iloc[:, 0], rows[1])
+        places, parts = np.flatnonzero(keep), []
+        check_shape(file.name, len(places), len(names))
+        while places.size:
+            near, places = np.split(
+                places, [np.sum(places - places[0] < _CELLS_AT_ONCE / len(names))]
+            )
+            part, meta = read(usecols=names, row_offset=near[0], row_limit=np.ptp(near) + 1)
+            parts.append(part.iloc[near - near[0]])
+        frame = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
     for name, values in frame.items():
-        labels = meta.variable_value_labels.get(name, {})
-        if values.dtype.kind in "fiu":
+        labels, clock = meta.variable_value_labels.get(name, {}), None
+        if meta.readstat_variable_types[name] != "string":
+            values = values.astype(float) if values.dtype == object else values
             labels = {code: text for code, text in labels.items() if not isinstance(code, str)}
+            shown, clocks = meta.original_variable_types[name] or "", _CLOCKS.get(kind, _SAS_CLOCKS)
+            clock = next(((unit, day) for form, unit, day in clocks if re.match(form, shown)), None)
         ranges = [(span["lo"], span["hi"]) for span in meta.missing_ranges.get(name, [])]
-        yield _Variable(values, meta.column_names_to_labels.get(name), labels, ranges)
+        yield Variable(name, values, meta.column_names_to_labels.get(name), labels, ranges, clock)
 
 
-def _read_parquet(file: Path) -> Contents:
+def _read_parquet(file: Path) -> Iterator[Variable]:
     from pyarrow.parquet import read_metadata
 
     meta = read_metadata(file)
     check_shape(file.name, meta.num_rows, meta.num_columns)
     # Nullable integers, because floats would round the long IDs of a column with a gap.
     frame = pd.read_parquet(file, dtype_backend="numpy_nullable")
-    labels = frame.attrs.get("labels", {})
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    if not named and frame.index.nlevels == 1 and frame.index.dtype.kind not in "iu":
-        frame, named = frame.rename_axis("row"), ["row"]
-    frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
-    return Contents(frame, {name: str(labels[name]) for name in frame if name in labels})
-
-
-def _read_r(file: Path, encoding: str | None, name: str | None) -> Iterator[_Variable]:
-    """Convert a data frame column by column, since rdata's own frames drop the attributes."""
-    import rdata
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about the extension
-        parsed = rdata.parser.parse_file(file)
-    converter = rdata.conversion.SimpleConverter(
-        constructor_dict={},
-        default_encoding=encoding or parsed.extra.encoding or "utf-8",
-    )
-
-    def convert(item: Any) -> Any:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Missing constructor")
-            warnings.filterwarnings("error", "Exception while decoding")
-            return {} if item is None else converter.convert(item)
-
-    objects, node = {}, parsed.object
-    while node.info.type == rdata.parser.RObjectType.LIST:  # a workspace is a linked list
-        objects[str(convert(node.tag))], node = node.value
-    frames = {
-        key: item
-        for key, item in (objects or {file.stem: node}).items()
-        if "data.frame" in convert(item.attributes).get("class", ())
-    }
-    if not frames:
-        raise DataError(f"{file.name} holds no data frame. Convert it in R with as.data.frame.")
-    if name is None and len(frames) > 1:
-        raise DataError(f"{file.name} holds {listing(frames, 12)}. Choose one with sheet=.")
-    table = frames[next(iter(frames)) if name is None else one_of("data frame", name, frames)]
-    about = convert(table.attributes)
-    if about["row.names"].dtype.kind == "U":
-        yield _Variable(pd.Series(about["row.names"], name="row"), None, {}, [])
-    described = about.get("variable.labels", [None] * len(table.value))  # as foreign writes them
-    for title, column, label in zip(about["names"], table.value, described, strict=True):
-        attributes = convert(column.attributes)
-        values = _r_values(convert(column), attributes, str(title))
-        check_shape(file.name, len(values), len(table.value))
-        missing = [(code, code) for code in attributes.get("na_values", [])]
-        missing += [tuple(attributes["na_range"])] if "na_range" in attributes else []
-        label = attributes.get("label", [label])[0]
-        yield _Variable(values, _r_text(label), _r_value_labels(attributes), missing)
-
-
-def _r_text(value: Any) -> str | None:
-    return None if value is None else str(np.asarray(value).item())
-
-
-def _r_value_labels(attributes: dict[str, Any]) -> dict[Any, str]:
-    labels: Any = attributes.get("labels", attributes.get("value.labels"))
-    if not hasattr(labels, "coords"):  # rdata gives a named vector as a DataArray
-        return {}
-    pairs = zip(labels.to_numpy().tolist(), labels[labels.dims[0]].to_numpy().tolist(), strict=True)
-    return {code: text for code, text in pairs if pd.notna(code)}
-
-
-def _r_values(raw: Any, attributes: dict[str, Any], name: str) -> pd.Series:
-    raw = raw.to_numpy() if hasattr(raw, "coords") else raw
-    if not isinstance(raw, np.ndarray) or raw.size != len(raw):
-        raise DataError(f"Column {name!r} is a list or a matrix; it must hold one value a row.")
-    classes = list(attributes.get("class", ()))
-    if "integer64" in classes:  # bit64 keeps integers in the bits of doubles
-        whole = np.asarray(raw, np.float64).view(np.int64)
-        return pd.Series(pd.arrays.IntegerArray(whole, whole == np.iinfo(np.int64).min), name=name)
-    values = pd.Series(raw.ravel(), name=name)
-    if "factor" in classes:
-        levels = pd.Series(attributes["levels"], np.arange(len(attributes["levels"])) + 1).dropna()
-        kinds = pd.CategoricalDtype(levels.tolist(), ordered="ordered" in classes)
-        return values.map(levels).astype(kinds)
-    if "Date" in classes or "POSIXct" in classes:
-        return pd.to_datetime(values, unit="D" if "Date" in classes else "s")
-    return values.astype("boolean") if raw.dtype == bool else values
+    labels, frame.attrs = frame.attrs.get("labels", {}), {}
+    names = list(frame.columns)
+    for level, name in enumerate(frame.index.names):
+        values = pd.Series(frame.index.get_level_values(level))
+        if name is None:
+            yield from row_names(values, names)
+            names.append("row")
+        elif name not in names:
+            yield Variable(str(name), values, labels.get(name))
+    for name, values in frame.reset_index(drop=True).items():
+        yield Variable(str(name), values, labels.get(name))

@@ -1,6 +1,7 @@
 """SPSS, Stata, SAS, R and Parquet files. Those in files/ are written by files/write.R."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,8 @@ from numpy.testing import assert_equal
 from pyarrow import parquet
 
 import bayes_edu as be
-from bayes_edu.data import limits
+from bayes_edu.data import limits, typed_files
+from bayes_edu.data.summary import DataSummary
 
 pytestmark = pytest.mark.filterwarnings("error")
 FILES = Path(__file__).parent / "files"
@@ -150,3 +152,90 @@ def test_limits_are_enforced(spss, monkeypatch):
     for file in (spss, FILES / "scores.rds"):
         with pytest.raises(be.DataError, match="limits"):
             be.read_table(file)
+
+
+def test_tables_in_an_r_list_are_offered_by_name():
+    with pytest.raises(be.DataError, match=r"'marks', 'answers', 'survey'.*sheet="):
+        be.read_table(FILES / "list.rds")
+    answers = be.read_table(FILES / "list.rds", sheet="answers")
+    assert_equal(answers.to_dict("list"), {"row": [*"abc"], "q1": [1, 0, np.nan], "q2": [1, 1, 0]})
+    bare = be.read_table(FILES / "matrix.rds")
+    assert_equal(bare.to_dict("list"), {"V1": [1, 0, np.nan], "V2": [1, 1, 0]})
+
+
+def test_a_real_r_list(real_data):
+    assert be.read_table(real_data / "data.timss11.G4.AUT.rda", sheet="data").shape[0] == 4668
+
+
+def test_r_row_names_that_are_ids_stay_and_its_na_raises_no_warning():
+    marks = be.read_table(FILES / "list.rds", sheet="marks")
+    assert marks["row"].tolist() == [101, 205, 307]
+    assert_equal(marks["score"].to_numpy() * 2, [3, np.nan, 6])
+
+
+def test_ralsa_declarations():
+    survey = be.read_table(FILES / "list.rds", sheet="survey")
+    assert survey["books"].dropna().tolist() == [1, 2]
+    assert survey["sex"].cat.categories.tolist() == ["Girl", "Boy"]
+    assert survey.attrs["labels"] == {"books": "Books"}
+    assert survey.attrs["notes"][0][1] == 2
+
+
+@pytest.mark.parametrize(
+    ("index", "expected"),
+    [
+        ([101, 205], {"row": [101, 205]}),
+        (range(101, 103), {"row": [101, 102]}),
+        ([0, 1], {}),
+        ([1, 2], {}),
+        (pd.RangeIndex(2, name="id"), {"id": [0, 1]}),
+        (pd.MultiIndex.from_tuples([(5, "a"), (7, "b")]), {"row": [5, 7], "row name": ["a", "b"]}),
+    ],
+)
+def test_a_parquet_index_is_a_column_unless_it_counts_rows(tmp_path, index, expected):
+    pd.DataFrame({"x": [3, 4]}, index).to_parquet(tmp_path / "a.parquet")
+    assert be.read_table(tmp_path / "a.parquet").to_dict("list") == expected | {"x": [3, 4]}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "formats", "day", "second"),
+    [
+        ("sav", ("DATE11", "TIME8"), 137_775 * 86_400, 1),
+        ("dta", ("%td", "%tcHH:MM"), 0, 1000),
+        ("xpt", ("DATE9.", "TIME8."), 0, 1),
+    ],
+)
+def test_long_durations_and_impossible_dates(tmp_path, suffix, formats, day, second):
+    frame = pd.DataFrame({"born": [day, 1e15, np.nan], "spent": [30 * 3600.0 * second, 0, np.nan]})
+    write = getattr(pyreadstat, f"write_{suffix.replace('xpt', 'xport')}")
+    write(frame, tmp_path / f"a.{suffix}", variable_format=dict(zip(frame, formats, strict=True)))
+    result = be.read_table(tmp_path / f"a.{suffix}")
+    assert result["spent"].dropna().tolist() == [pd.Timedelta(hours=30), pd.Timedelta(0)]
+    assert result["born"].dropna().tolist() == [pd.Timestamp("1960-01-01")]
+    assert [count for _, count, _ in result.attrs["notes"]] == [1]
+
+
+def test_stata_integers_with_a_gap_are_numbers(tmp_path):
+    pd.DataFrame({"x": pd.array([1, None, 3], "Int16")}).to_stata(
+        tmp_path / "a.dta", write_index=False
+    )
+    expected = pd.DataFrame({"x": [1, np.nan, 3]})
+    pd.testing.assert_frame_equal(be.read_table(tmp_path / "a.dta"), expected)
+
+
+@pytest.mark.parametrize("suffix", ["sav", "zsav", "dta", "xpt", "parquet"])
+def test_limits_apply_to_the_rows_and_columns_that_are_kept(tmp_path, monkeypatch, suffix):
+    frame = pd.DataFrame({"CNT": np.repeat([*"ABCB"], 25), "x": np.arange(100.0), "y": 1.0})
+    file = tmp_path / f"a.{suffix}"
+    if suffix == "parquet":
+        frame.to_parquet(file)
+    else:
+        write = getattr(pyreadstat, f"write_{typed_files.READSTAT[file.suffix]}")
+        write(frame, file, **{"compress": True} if suffix == "zsav" else {})
+        monkeypatch.setattr(limits, "MAX_CELLS", 50)
+    monkeypatch.setattr(typed_files, "_CELLS_AT_ONCE", 20)
+    read = partial(typed_files.read_typed, file, DataSummary(), columns=lambda name: name == "x")
+    kept = frame.loc[frame["CNT"] == "B", "x"].tolist()
+    assert read(rows=("cnt", {"B"})).frame.to_dict("list") == {"x": kept}
+    with pytest.raises(be.DataError, match="no rows"):
+        read(rows=("cnt", {"Z"}))

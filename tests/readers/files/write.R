@@ -31,3 +31,13 @@ students$ASBG04 <- labelled_spss(c(1, 2, 3, 9), c(few = 1, some = 2, many = 3, o
 save(students, file = "asgsimm8.rdata")
 students$ASBG04 <- structure(c(1, 2, 3, tagged_na("A")), label = "Books")
 suppressWarnings(write_sas(students, "asgsimm7.sas7bdat"))
+
+# Tables inside a list, a matrix, row names that are IDs, and RALSA's declarations.
+marks <- data.frame(score = c(1.5, NA, 3), row.names = c(101L, 205L, 307L))
+answers <- matrix(c(1L, 0L, NA, 1L, 1L, 0L), 3, dimnames = list(c("a", "b", "c"), c("q1", "q2")))
+survey <- data.frame(CNT = factor(c("KOR", "TUR", "KOR")), books = c(1, 9, 2),
+                     sex = factor(c("Girl", "Omitted", "Boy"), c("Girl", "Boy", "Omitted")))
+attributes(survey$books) <- list(missings = c(Omitted = 9), variable.label = "Books")
+attr(survey$sex, "missings") <- "Omitted"
+saveRDS(list(marks = marks, more = list(answers = answers, survey = survey)), "list.rds")
+saveRDS(unname(answers), "matrix.rds")
