@@ -90,6 +90,9 @@ class Diagnostics:
             yield f"NUTS diverged {self.divergences:,} times, which can bias any estimate."
         if self.unreliable:
             yield f"Do not rely on {listing(self.unreliable)}."
+            sound = self.table.index.drop(self.unreliable)
+            if len(sound) and not (self.divergences or self.one_chain):
+                yield f"These have met the thresholds: {listing(sound)}."
         if self.one_chain:
             yield "One chain cannot show that it has found the whole posterior: use chains=4."
         if self.interrupted or not (self.unreliable or self.divergences):
@@ -99,10 +102,8 @@ class Diagnostics:
         elif self.nearly_independent or self.draws < 2 * MIN_ESS:
             yield "Ask for more draws."
         else:
-            yield (
-                f"Fit again with max_sweeps={4 * self.sweeps_per_draw} or more draws, "
-                "or simplify the model."
-            )
+            sweeps = self.sweeps_per_draw * int(np.fmax(4, 2 * MIN_ESS / self.least_ess))
+            yield f"Fit again with max_sweeps={sweeps} or more draws, or simplify the model."
 
     def __repr__(self) -> str:
         figures = (

@@ -30,7 +30,7 @@ class Interrupted(KeyboardInterrupt):
 def sample_tuned(
     sampler: Sampler, reported: Callable[[xr.Dataset], xr.Dataset], settings: Settings
 ) -> Run:
-    """Sample, raising the sweeps for each stored draw until convergence or the cap.
+    """Sample, raising the sweeps for each stored draw until convergence, or the cap is in the way.
 
     A longer round continues the same chains, and keeps those earlier draws that lie on its wider
     spacing, unless the chains were still far apart.
@@ -63,8 +63,12 @@ def sample_tuned(
             factor = min(_shortfall(diagnostics), cap // sweeps)
             if factor < 2:
                 break
-            sweeps *= factor
             settled = diagnostics.max_rhat < _STILL_WARMING_RHAT
+            if (settled or sweeps > sampler.sweeps) and _out_of_reach(diagnostics, cap):
+                note = f"Sampling stopped early, since {cap} sweeps a draw would not be enough."
+                diagnostics = replace(diagnostics, notes=(note,))
+                break
+            sweeps *= factor
             blocks = [
                 chains.thin(np.concatenate(blocks), factor if settled else settings.draws + 1)
             ]
@@ -90,6 +94,15 @@ def _advance(
         progress.advance(count * sweeps)
         first += count
         count = math.ceil(_BLOCK_SECONDS * count / (time.perf_counter() - started))
+
+
+def _out_of_reach(diagnostics: Diagnostics, cap: int) -> bool:
+    """Say whether a run at the cap would have under half the ESS that it needs.
+
+    That margin is wider than the error of an ESS, whose estimates from short runs err upwards.
+    """
+    at_cap = diagnostics.min_ess * cap / diagnostics.sweeps_per_draw
+    return at_cap < min(MIN_ESS, diagnostics.draws / 10) / 2
 
 
 def _shortfall(diagnostics: Diagnostics) -> int:
