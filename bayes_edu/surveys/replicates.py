@@ -97,7 +97,7 @@ class Replicates:
 
     def read(self, table: Table) -> pd.DataFrame:
         """Return the columns that the replicates need, or say what is wrong with them."""
-        found = {}
+        found, table = {}, table.trusting(self.names)
         for name in self.names:
             if name in (self.country, self.zone):
                 found[name] = table.labels(name)
@@ -133,38 +133,47 @@ class Replicates:
         )
 
 
+def _numbers(frame: pd.DataFrame) -> pd.DataFrame:
+    plain = pd.DataFrame(frame).loc[:, ~frame.columns.duplicated()]
+    return plain.select_dtypes("number", exclude=["timedelta", "complex"])
+
+
+def numbered_runs(frame: pd.DataFrame, fewest: int) -> dict[str, pd.DataFrame]:
+    """Return the sets of numeric columns whose names differ only in their digits."""
+    numbers, runs = _numbers(frame), defaultdict(list)
+    for name in numbers:
+        runs[re.sub(r"\d+", "#", str(name))].append(name)
+    return {stem: numbers[run].astype(float) for stem, run in runs.items() if len(run) >= fewest}
+
+
 def look_like_weights(frame: pd.DataFrame, weights: Any = None) -> list[Any]:
     """Return the columns that look like replicate weights, and the full weight behind them.
 
     They are a long numbered run of columns with nearly equal totals. Either their name says that
     they are weights, or they average to another column, row by row.
     """
-    numbers = frame.loc[:, ~frame.columns.duplicated()].select_dtypes("number")
-    runs = defaultdict(list)
-    for name in numbers:
-        runs[re.sub(r"\d+", "#", str(name))].append(name)
     found = []
-    for stem, run in runs.items():
-        run = [name for name in run if name != weights]
-        if len(run) < _FEWEST_REPLICATES:
+    for stem, run in numbered_runs(frame, _FEWEST_REPLICATES).items():
+        run = run.drop(columns=[weights], errors="ignore")
+        totals = run.sum()
+        if (run < 0).any(axis=None) or not totals.std() < 0.1 * totals.mean():
             continue
-        values = numbers[run].dropna().astype(float)
-        totals = values.sum()
-        if values.empty or (values < 0).any(axis=None) or totals.std() >= 0.1 * totals.mean():
-            continue
-        average, others = numbers[run].astype(float).mean(axis=1), numbers.drop(columns=run)
-        close = others.astype(float).sub(average, axis=0).abs().le(0.25 * average, axis=0).mean()
+        average = run.mean(axis=1)
         full = [
             name
-            for name in close.index[close > 0.9]
-            if name == weights or _follows(others[name].astype(float), average)
+            for name, values in _numbers(frame).items()
+            if name not in run and _follows(values.astype(float), average, name == weights)
         ]
         # Ratings average to their mean score too, but take few values.
-        continuous = values.iloc[:, 0].nunique() > 20 and (values % 1 != 0).any(axis=None)
+        continuous = run.iloc[:, 0].nunique() > 20 and (run % 1 > 0).any(axis=None)
         if _NAMED_AS_WEIGHTS.search(stem) or weights in full or (full and continuous):
-            found += run + [name for name in full if name != weights]
+            found += list(run) + [name for name in full if name != weights]
     return found
 
 
-def _follows(column: pd.Series, average: pd.Series) -> bool:
-    return bool(min(column.std(), average.std()) > 0 and column.corr(average) > 0.9)
+def _follows(column: pd.Series, average: pd.Series, is_weight: bool) -> bool:
+    if ((column - average).abs() <= 0.25 * average).mean() <= 0.9:
+        return False
+    if min(column.std(), average.std()) > 0:
+        return bool(column.corr(average) > 0.9)
+    return is_weight

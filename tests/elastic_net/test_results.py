@@ -232,9 +232,10 @@ def test_a_pooled_fit_is_saved_whole(pooled, tmp_path):
 
 def test_a_study_brings_its_design_unless_overridden():
     study = be.timss.Study(
-        DATA.assign(id=range(900)), VALUES, PREDICTORS, ["track"], "school", "id", "weight",
-        DataSummary([("Files read", 3, "")]), "A simulated study", "survey", None,
+        DATA.assign(id=range(900)), VALUES, predictors=PREDICTORS, categorical=["track"],
+        school="school", student="id", weights="weight",
     )  # fmt: skip
+    study.outcomes, study.data_summary = VALUES, DataSummary([("Files read", 3, "")])
     model = be.ElasticNetLogit(study)
     assert model.options == be.ElasticNetLogit(study.data, VALUES, student="id", **ROLES).options
     assert model.labels["sex"] == "Sex (1 girl, 2 boy)"

@@ -10,7 +10,7 @@ from bayes_edu.data.design import read_predictors
 from bayes_edu.data.summary import DataSummary
 from bayes_edu.data.table import Table, column_list, distinct_roles
 from bayes_edu.errors import DataError, listing, unknown
-from bayes_edu.timss.study import Study
+from bayes_edu.surveys.study import Study
 
 MAX_TERMS = 5_000
 MAX_VALUES = 100_000_000

@@ -30,7 +30,7 @@ from bayes_edu.models.elastic_net.pooling import pooled_run
 from bayes_edu.models.elastic_net.sampler import lay_out, tuned_sampler
 from bayes_edu.models.elastic_net.weights import Weights
 from bayes_edu.priors import Prior, Priors
-from bayes_edu.timss.study import Study
+from bayes_edu.surveys.study import Study
 
 if TYPE_CHECKING:
     from bayes_edu.models.elastic_net.classical import ClassicalElasticNet

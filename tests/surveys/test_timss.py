@@ -232,7 +232,9 @@ def test_samples_are_chosen_and_never_stacked(tmp_path):
 
 @pytest.mark.parametrize("cycle", [2019, 2023], ids=["SAS", "R"])
 def test_sas_and_r_files(cycle):
-    study = be.timss.load(Path(__file__).parent / "files", cycle=cycle, questionnaires="student")
+    study = be.timss.load(
+        Path(__file__).parents[1] / "readers" / "files", cycle=cycle, questionnaires="student"
+    )
     np.testing.assert_equal(study.data["ASBG04"].to_numpy(), [1, 2, 3, np.nan])
     assert study.labels["ASBG04"].startswith("Books")
     assert study.means()["mean"].item() == 600
