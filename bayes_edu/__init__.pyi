@@ -1,4 +1,7 @@
 from . import datasets as datasets
+from . import icils as icils
+from . import pirls as pirls
+from . import pisa as pisa
 from . import timss as timss
 from .checks.comparison import compare as compare
 from .checks.result import CheckResult as CheckResult
@@ -15,3 +18,4 @@ from .models.stratification.model import (
     LatentPrincipalStratification as LatentPrincipalStratification,
 )
 from .output.loading import load as load
+from .surveys.study import Study as Study
