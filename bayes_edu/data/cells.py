@@ -1,9 +1,8 @@
 """Turn columns of text into numbers where that loses nothing, and leave the rest as text."""
 
-from collections.abc import Iterable
-from numbers import Real
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -15,98 +14,138 @@ from bayes_edu.data.table import yes_or_no
 from bayes_edu.errors import DataError, listing, warn
 
 # What programs write for a missing value. What people type ("n/a", "absent", "-") is not here.
-MARKERS = frozenset({"NA", "NaN", "nan", "<NA>", "NULL", "null", "\\N", ".", "#NULL!"})
+MARKERS = ("NA", "NaN", "nan", "<NA>", "NULL", "null", "\\N", ".", "#NULL!")
+_SPACES = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff\x1a"
 _GROUPING = " \u00a0\u202f'\u2019"
-_MINUS = "\u2212"
 _OTHER_MARK = {".": ",", ",": "."}
 _NUMBER = {
-    mark: (
-        rf"[-+{_MINUS}]?((\d+|[1-9]\d{{0,2}}([{other}{_GROUPING}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
-        r"([eE][-+]?\d+)?"
-    )
+    mark: rf"[-+\x{{2212}}]?((\d+|[1-9]\d{{0,2}}([{other}{_GROUPING}]\d{{3}})+)([{mark}]\d*)?"
+    rf"|[{mark}]\d+)([eE][-+]?\d+)?"
     for mark, other in _OTHER_MARK.items()
 }
+_ANY_NUMBER = "|".join(_NUMBER.values())
+_PLAIN = r"-?\d+(\.\d+)?([eE][-+]?\d+)?"
 # A leading zero, more digits than a float holds, or a code such as 12E3.
 _LABEL = r"0\d+|[-+]?\d{16,}(\.0*)?|\d+[eE]\d+"
 _ROUNDED_ID = r"\d([.,]\d{1,5})?E\+(1[1-9]|[2-9]\d)"
+_SAMPLE, _MOST_TYPED_LABELS = 2000, 10_000
 
 
-def missing_codes(codes: Any) -> list[Any]:
-    """Return the codes of ``missing=`` as a list."""
-    values = list(codes) if isinstance(codes, Iterable) and not isinstance(codes, str) else [codes]
-    if not all(isinstance(value, str | Real) for value in values):
-        raise DataError(f"missing takes numbers and text, such as [-99, 'absent']; got {codes!r}.")
-    return values
+def tidy(cells: Any) -> Any:
+    """Trim cells, and write each accented letter in one way."""
+    # The lowest signed byte shows at little cost that most columns need neither.
+    texts = (chunk.buffers()[2] or b"" for chunk in getattr(cells, "chunks", [cells]))
+    least = min((np.frombuffer(text, np.int8).min(initial=127) for text in texts), default=127)
+    cells = pc.utf8_normalize(cells, "NFC") if least < 0 else cells
+    return pc.utf8_trim(cells, _SPACES) if least <= ord(" ") else cells
 
 
-def _text(words: np.ndarray) -> pa.Array:
-    return pa.array(words, pa.large_string())
+def _matches(words: pa.Array, pattern: str) -> np.ndarray:
+    """Flag the words that match as a whole. Arrow's digits are the ASCII ones."""
+    return np.asarray(pc.match_substring_regex(words, f"^({pattern})$"))
 
 
-def _matches(text: pa.Array, pattern: str) -> np.ndarray:
-    """Flag the cells that match as a whole. Arrow's digits are the ASCII ones."""
-    return np.array(pc.match_substring_regex(text, f"^({pattern})$"))
+def _all_match(words: pa.Array, pattern: str) -> bool:
+    return bool(_matches(words[:100], pattern).all() and _matches(words[100:], pattern).all())
 
 
-def _plain(text: pa.Array, mark: str) -> pa.Array:
-    """Write numbers with a decimal point, an ASCII sign and no grouping."""
-    text = pc.replace_substring_regex(text, f"[{_OTHER_MARK[mark]}{_GROUPING}]", "")
-    return pc.replace_substring(pc.replace_substring(text, mark, "."), _MINUS, "-")
+def _where(words: pa.Array, flags: np.ndarray) -> pa.Array:
+    return words if flags.all() else words.filter(flags) if flags.any() else words[:0]
 
 
 class _Column:
-    """A column as its distinct cells, so that each is examined once."""
+    """A column as words. Where its cells repeat, ``places`` says which word each one is."""
 
-    def __init__(self, name: str, cells: np.ndarray, codes: list[Any]) -> None:
+    def __init__(self, name: str, cells: pa.ChunkedArray, codes: list[Any]) -> None:
         self.name, self.codes = name, codes
-        self.places, self.words = pd.factorize(cells)
-        self.text = _text(self.words)
-        self.counts = np.bincount(self.places)
-        self.listed = self._among({str(code) for code in codes})
-        self.marked = self._among(MARKERS) & ~self.listed
-        self.absent = (self.words == "") | self.listed | self.marked
-        self.fits = {mark: _matches(self.text, n) & ~self.absent for mark, n in _NUMBER.items()}
-        self.numeric = self.fits["."] | self.fits[","]
-        self.holds_numbers = 2 * self.counts[self.numeric].sum() >= self.counts[~self.absent].sum()
-        # The cells whose value depends on the decimal mark, and the marks that suit them all.
-        self.punctuated = self.words[self.numeric & _matches(self.text, ".*[.,].*")]
-        self.with_commas = self.words[self.numeric & _matches(self.text, ".*,.*")]
-        self.marks = {mark for mark, fits in self.fits.items() if fits[self.numeric].all()}
+        special = pa.array([*map(str, codes), "", *MARKERS])
+        words, self.places = cells, slice(None)
+        sample = pa.chunked_array(cells[:_SAMPLE].chunks + cells[_SAMPLE:][-_SAMPLE:].chunks)
+        if len(sample.unique()) <= 0.8 * len(sample):
+            encoded = cells.dictionary_encode().combine_chunks()
+            words, self.places = encoded.dictionary, np.asarray(encoded.indices).astype(np.intp)
+        self.words, sample = tidy(words), tidy(sample)
+        filled = sample.filter(pc.invert(pc.is_in(sample, special)))
+        self.holds_numbers = 2 * _matches(filled, _ANY_NUMBER).sum() >= len(filled)
+        self.absent, self.listed, self.marked = np.zeros((3, len(words)), bool)
+        self.present = self.words
+        # Most columns of measurements are full, and Arrow reads them in one step.
+        self.plain = _as_floats(self.words, sample) if not codes else None
+        if self.plain is None:
+            self.absent |= np.asarray(pc.is_in(self.words, special))
+            kind = np.asarray(pc.index_in(_where(self.words, self.absent), special)) - len(codes)
+            self.listed[self.absent], self.marked[self.absent] = kind < 0, kind > 0
+            self.present = _where(self.words, ~self.absent)
+            self.plain = _as_floats(self.present, filled)
+        self.numbers = self.present if self.holds_numbers else self.present[:0]
+        if self.plain is None:
+            self.numbers = _where(self.numbers, _matches(self.numbers, _ANY_NUMBER))
+        # The decimal marks that suit all its numbers.
+        digits_only = pc.all(pc.ascii_is_decimal(self.numbers), min_count=0).as_py()
+        self.marks = {
+            mark
+            for mark, pattern in _NUMBER.items()
+            if digits_only
+            or (mark == "." and self.plain is not None)
+            or _all_match(self.numbers, pattern)
+        }
 
-    def _among(self, words: Iterable[str]) -> np.ndarray:
-        return np.array(pc.is_in(self.text, _text(np.array(list(words), object))))
+    def count(self, flags: np.ndarray) -> int:
+        """Count the cells that hold the flagged words."""
+        return int(flags[self.places].sum()) if flags.any() else 0
 
-    def as_text(self, words: np.ndarray, absent: np.ndarray) -> Any:
-        return pd.array(np.where(absent, np.nan, words), dtype="str").take(self.places)
+    def as_text(self, words: pa.Array, absent: np.ndarray) -> Any:
+        words = pc.if_else(absent, None, words) if absent.any() else words
+        return pd.array(words if isinstance(self.places, slice) else words.take(self.places), "str")
 
     def convert(self, mark: str) -> Any:
         """Return numbers if every cell is one and none is a label, or else text."""
+        self._refuse_rounded_ids()
         if not self.holds_numbers:
             return self.as_text(self.words, self.absent)
-        fits, values = self.fits[mark], np.full(len(self.words), np.nan)
-        words = pc.if_else(fits, _plain(self.text, mark), self.text)
-        values[fits] = words.filter(fits).cast(pa.float64())
+        words, values = self.words, np.full(len(self.words), np.nan)
+        if self.plain is not None and mark == ".":
+            values[~self.absent] = self.plain
+        else:
+            fits = _matches(words, _NUMBER[mark]) & ~self.absent
+            plain = pc.replace_substring_regex(words, f"[{_OTHER_MARK[mark]}{_GROUPING}]", "")
+            plain = pc.replace_substring(pc.replace_substring(plain, mark, "."), "\u2212", "-")
+            values[fits], words = plain.filter(fits).cast("double"), pc.if_else(fits, plain, words)
         self.listed |= np.isin(values, [code for code in self.codes if not isinstance(code, str)])
-        absent = self.absent | self.listed
-        present = words.filter(~absent)
-        if not (fits | absent).all() or _are_labels(present, values[~absent]):
-            return self.as_text(np.array(words, object), absent)
-        if not absent.any() and _matches(present, r"[-+]?\d+").all():
+        absent, whole = self.absent | self.listed, values == np.floor(values)
+        if (np.isnan(values) & ~absent).any() or _matches(_where(words, whole), _LABEL).any():
+            return self.as_text(words, absent)
+        present = _where(words, ~absent)
+        if _all_match(present, r"\d+\.[1-9]\d*"):  # items 1.1 and 1.10 are different items
+            if len(pd.unique(values[~absent])) < len(present.unique()):
+                return self.as_text(words, absent)
+        elif not absent.any() and whole.all() and _all_match(present, r"[-+]?\d+"):
             return values.astype(np.int64)[self.places]
-        return np.where(absent, np.nan, values)[self.places]
+        values[absent] = np.nan
+        return values[self.places]
+
+    def _refuse_rounded_ids(self) -> None:
+        if self.plain is not None and not (self.plain >= 1e11).any():
+            return
+        words = self.present if self.holds_numbers else self.present[:_MOST_TYPED_LABELS]
+        if rounded := words.filter(_matches(words, _ROUNDED_ID)).unique().to_pylist():
+            raise DataError(
+                f"Column {self.name!r} holds {listing(rounded, 3)}, which is how a spreadsheet "
+                "rounds a long ID, so different IDs may have merged. Export the column again as "
+                f"text, or pass text=[{self.name!r}] to read it as it is."
+            )
 
 
-def _are_labels(words: pa.Array, values: np.ndarray) -> bool:
-    """Tell whether reading these cells as numbers could change or merge IDs."""
-    if _matches(words, _LABEL).any():
-        return True
-    # Items 1.1 and 1.10 are different items.
-    dotted = bool(_matches(words, r"\d+\.[1-9]\d*").all())
-    return dotted and len(np.unique(values)) < len(words.unique())
+def _as_floats(words: pa.Array, sample: pa.Array) -> np.ndarray | None:
+    """Return the words as numbers, if all are finite and written as programs write them."""
+    with suppress(pa.ArrowInvalid):
+        if _all_match(sample, _PLAIN) and np.isfinite(values := np.asarray(words.cast("f8"))).all():
+            return values
+    return None
 
 
 def convert_cells(
-    cells: dict[str, np.ndarray],
+    cells: dict[str, pa.ChunkedArray],
     codes: dict[str, list[Any]],
     text: list[str],
     decimal: str | None,
@@ -114,77 +153,66 @@ def convert_cells(
     summary: DataSummary,
 ) -> pd.DataFrame:
     """Return the table with each column as numbers or text. ``sep`` is None for a workbook."""
-    columns = [_Column(name, values, codes.get(name, [])) for name, values in cells.items()]
-    free = [column for column in columns if column.name not in text]
-    numeric = [column for column in free if column.holds_numbers]
-    markers = {word for column in numeric for word in column.words[column.marked]}
-    for column in free:
-        _refuse_rounded_ids(column)
-        _refuse_doubtful_markers(column, markers)
-        _notice_near_twins(column, summary)
-    shown = [column.marks for column in numeric if len(column.marks) == 1]
-    result = {}
-    for column in columns:
+
+    def convert(column: _Column) -> Any:
         if column.name in text:
-            result[column.name] = column.as_text(column.words, column.absent & ~column.marked)
-        else:
-            mark = decimal or _decimal_mark(column, set().union(*shown), sep)
-            result[column.name] = column.convert(mark)
-    marked = sum(column.counts[column.marked].sum() for column in free)
+            return column.as_text(column.words, column.absent & ~column.marked)
+        # NA among labels is in doubt, unless the file's numbers show that it means missing.
+        if doubtful := sorted(_markers([column]) - markers):
+            raise DataError(
+                f"Column {column.name!r} holds {listing(doubtful)} among its labels. Pass missing="
+                f"{doubtful} if that means missing, or text=[{column.name!r}] if it is a label."
+            )
+        return column.convert(decimal or _decimal_mark(column, shown, sep))
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        columns = list(pool.map(lambda n: _Column(n, cells[n], codes.get(n, [])), cells))
+        free = [column for column in columns if column.name not in text]
+        markers = _markers([column for column in free if column.holds_numbers])
+        shown = {mark for column in free if len(column.marks) == 1 for mark in column.marks}
+        frame = pd.DataFrame(dict(zip(cells, pool.map(convert, columns), strict=True)), copy=False)
+    for column in free:
+        _notice_near_twins(column, summary)
+    marked = sum(column.count(column.marked) for column in free)
     summary.note("Values set to missing", marked, f"they are written {listing(sorted(markers))}")
-    listed = sum(column.counts[column.listed].sum() for column in columns)
+    listed = sum(column.count(column.listed) for column in columns)
     summary.note("Values set to missing", listed, "they are listed in missing=")
-    return pd.DataFrame(result, copy=False)
+    return frame
+
+
+def _markers(columns: list[_Column]) -> set[str]:
+    return {word for c in columns for word in _where(c.words, c.marked).unique().to_pylist()}
 
 
 def _decimal_mark(column: _Column, shown: set[str], sep: str | None) -> str:
     """Return a column's decimal mark. ``shown`` holds those that the file's columns prove."""
-    if not (column.holds_numbers and column.punctuated.size):
+    if column.marks == {"."} or (column.plain is not None and sep in (",", None)):
         return "."
-    commas = list(column.with_commas)
-    if column.marks == {"."} or (sep in (",", None) and not commas):
+    commas, points = (column.numbers.filter(pc.match_substring(column.numbers, m)) for m in ",.")
+    if not len(commas) and (not len(points) or sep in (",", None)):
         return "."
     # Between commas or in a workbook, "1,3" may as well be two ticked boxes.
     if sep not in (",", None):
         if column.marks and len(shown) == 1:
             return next(iter(shown))
-        if sep != ";" and not commas and not shown:
+        if sep != ";" and not len(commas) and not shown:
             return "."
     raise DataError(
-        f"Column {column.name!r} holds {listing(commas or column.punctuated, 3)}, which can be "
-        "read in more than one way. Pass decimal=',' if the comma is the decimal mark, "
-        f"decimal='.' if the point is, or text=[{column.name!r}] if these are not numbers."
+        f"Column {column.name!r} holds {listing((commas or points).unique().to_pylist(), 3)}, "
+        "which can be read in more than one way. Pass decimal=',' if the comma is the decimal "
+        f"mark, decimal='.' if the point is, or text=[{column.name!r}] if these are not numbers."
     )
 
 
 def _notice_near_twins(column: _Column, summary: DataSummary) -> None:
     """Point out labels such as Ortiz and ORTIZ, which stay apart since IDs can differ by case."""
-    labels = pd.Series(column.words[~column.absent & ~column.numeric], dtype=object)
-    if column.holds_numbers or yes_or_no(labels).notna().all():
+    if column.holds_numbers:
         return
-    plain = labels.map(
-        lambda word: " ".join(normalize("NFKC", word).casefold().rstrip(".").split())
-    )
+    labels = pd.Series(words := column.present[:_MOST_TYPED_LABELS].unique(), dtype="str")
+    plain = pd.Series(pc.utf8_lower(pc.utf8_normalize(words, "NFKC")), dtype="str")
+    plain = plain.str.replace(r"\s+|\.+$", "", regex=True)
     twins = labels[plain[plain.duplicated(keep=False)].sort_values(kind="stable").index]
-    if len(twins):
+    if len(twins) and yes_or_no(labels).hasnans:
         why = "they differ only in case, spacing or a full stop, and count as different"
         summary.note(f"Similar labels in {column.name}", len(twins), why)
         warn(f"Column {column.name!r} holds {listing(twins, 4)}: {why}.")
-
-
-def _refuse_rounded_ids(column: _Column) -> None:
-    if rounded := list(column.words[~column.absent & _matches(column.text, _ROUNDED_ID)]):
-        raise DataError(
-            f"Column {column.name!r} holds {listing(rounded, 3)}, which is how a spreadsheet "
-            "rounds a long ID, so different IDs may have merged. Export the column again as text, "
-            f"or pass text=[{column.name!r}] to read it as it is."
-        )
-
-
-def _refuse_doubtful_markers(column: _Column, markers: set[str]) -> None:
-    """Refuse NA among labels, unless the file's numbers show that it means missing there."""
-    if doubtful := sorted(set(column.words[column.marked]) - markers):
-        raise DataError(
-            f"Column {column.name!r} holds {listing(doubtful)} among its labels. Pass "
-            f"missing={doubtful} if that means missing, or text=[{column.name!r}] if it is a label."
-        )

@@ -1,17 +1,19 @@
 """Read a researcher's file as a table, or say why it cannot be read safely."""
 
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from os import PathLike
 from typing import Any
 
 import pandas as pd
 
 from bayes_edu.data import sheets, typed_files
-from bayes_edu.data.cells import convert_cells, missing_codes
-from bayes_edu.data.layout import find_table
+from bayes_edu.data.cells import convert_cells
+from bayes_edu.data.layout import find_table, refuse_rows
 from bayes_edu.data.limits import check_file
 from bayes_edu.data.summary import DataSummary
 from bayes_edu.data.table import column_list
+from bayes_edu.data.totals import summary_rows
 from bayes_edu.errors import DataError, one_of, unknown
 
 # The options that only some formats take.
@@ -59,13 +61,14 @@ def read_table(
     skip
         Rows to leave out, counted from 1, or from -1 at the last row that is not blank.
     sep
-        The character between fields. By default a comma, semicolon, tab or bar.
+        The character between fields. By default a comma, semicolon, tab or bar, or spaces in
+        a ``.txt`` file.
     decimal
         ``"."`` or ``","``. By default the one that the file's numbers show.
     encoding
         Such as ``"cp1252"``. By default UTF-8, or the one that the file declares.
     sheet
-        The name of the sheet, or of the data frame in an R file, if there are several.
+        The name of the sheet, or of the table in an R file, if there are several.
     value_labels
         Replace codes by their labels, in columns where every value has one.
 
@@ -96,12 +99,14 @@ def read_table(
     summary, labels = DataSummary(), {}
     if suffix in sheets.DELIMITED + sheets.WORKBOOKS:
         if suffix in sheets.WORKBOOKS:
-            rows = sheets.read_sheet(file, sheet, decimal or ".")
+            grid = sheets.read_sheet(file, sheet, decimal or ".")
         else:
-            rows, sep = sheets.read_delimited(file, sep, encoding)
-        cells = find_table(rows, file.name, header, skip, summary)
+            grid, sep = sheets.read_delimited(file, sep, encoding)
+        cells, places = find_table(grid, file.name, header, skip, sep, summary)
         as_text = _columns("text", text, cells)
         frame = convert_cells(cells, _codes(missing, cells), as_text, decimal, sep, summary)
+        if skip is None:
+            refuse_rows(grid, places[summary_rows(frame)], file.name, "totals, means or maxima")
     else:
         contents = typed_files.read_typed(file, summary, encoding, sheet)
         frame, labels = contents.frame, contents.labels
@@ -109,6 +114,8 @@ def read_table(
         if value_labels:
             contents.apply_value_labels()
     frame.attrs = {"labels": labels, "notes": [list(row) for row in summary.rows]}
+    if skip is not None:
+        frame.attrs["rows_checked"] = True
     return frame
 
 
@@ -125,8 +132,15 @@ def _codes(missing: Any, columns: Iterable[str]) -> dict[str, list[Any]]:
     if missing is None:
         return {}
     if not isinstance(missing, Mapping):
-        return dict.fromkeys(columns, missing_codes(missing))
-    return {name: missing_codes(missing[name]) for name in _columns("missing", missing, columns)}
+        return dict.fromkeys(columns, _code_list(missing))
+    return {name: _code_list(missing[name]) for name in _columns("missing", missing, columns)}
+
+
+def _code_list(codes: Any) -> list[Any]:
+    values = list(codes) if isinstance(codes, Iterable) and not isinstance(codes, str) else [codes]
+    if not all(isinstance(value, str | Real) for value in values):
+        raise DataError(f"missing takes numbers and text, such as [-99, 'absent']; got {codes!r}.")
+    return values
 
 
 def _blank_codes(frame: pd.DataFrame, codes: dict[str, list[Any]], summary: DataSummary) -> None:

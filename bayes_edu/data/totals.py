@@ -12,6 +12,7 @@ _CHANCE = 1e-3  # that a person's row would fit as well
 _MISMATCH = 30  # how much a column that does not fit counts against those that do
 
 
+@np.errstate(all="ignore")
 def summary_rows(frame: pd.DataFrame, trusted: Container[Any] = ()) -> list[int]:
     """Return the positions of rows that summarize those above them or, at the top, those below."""
     columns = [j for j, name in enumerate(frame.columns) if name not in trusted]
@@ -21,18 +22,17 @@ def summary_rows(frame: pd.DataFrame, trusted: Container[Any] = ()) -> list[int]
         return []
     frame = pd.DataFrame(frame)  # without the attrs, which pandas copies at every step
     rows = np.union1d(range(min(total, _FIRST_ROWS)), range(max(total - _LAST_ROWS, 0), total))
-    values = np.empty((len(rows), len(numeric)))
-    before = np.zeros((3, len(rows) + 1, len(numeric)))  # the sum, count and count of non-zeros
-    for k, j in enumerate(numeric):
-        column = frame.iloc[:, j].to_numpy(float, na_value=np.nan)
-        filled = np.abs(column) < 1e50
-        values[:, k] = np.where(filled[rows], column[rows], np.nan)
-        column = np.where(filled, column, 0)
-        before[:, 1:, k] = [
-            np.add.reduceat(x, rows).cumsum() for x in (column, filled, column != 0)
-        ]
+    values = frame.iloc[rows, numeric].to_numpy(float, na_value=np.nan)
+    values = np.where(np.abs(values) < 1e50, values, np.nan)
+    # Each row's sum, count and non-zeros. One row also carries those that are left out.
+    tallies = np.array([np.nan_to_num(values), ~np.isnan(values), np.abs(values) > 0])
+    for k, j in enumerate(numeric if total > len(rows) else ()):
+        middle = frame.iloc[_FIRST_ROWS:-_LAST_ROWS, j]
+        tallies[:, _FIRST_ROWS - 1, k] += middle.astype(float).sum(), *[middle.count()] * 2
+    before = np.pad(tallies.cumsum(axis=1), [(0, 0), (1, 0), (0, 0)])
     no_id = _lack_an_id(frame.iloc[rows, columns[:_ID_COLUMNS]])
     people, ranked = pd.DataFrame(values[~no_id]), pd.DataFrame(values).rank
+    least, median, most = people.quantile([0, 0.5, 1]).to_numpy()
     unit, as_mean = _precision(values, people)
     twins = (ranked(method="max") - ranked(method="min")).to_numpy() / len(rows)
     depth = np.where(rows, total - rows, 1)
@@ -40,11 +40,11 @@ def summary_rows(frame: pd.DataFrame, trusted: Container[Any] = ()) -> list[int]
     # The more rows that might fit by luck, the better one must fit.
     allowed = np.where(no_id, np.where(edge, 0.5, _CHANCE), _CHANCE / depth**2)
 
-    @np.errstate(all="ignore")
     def fit(part: slice, others: np.ndarray) -> np.ndarray:
         (sums, counts, addends), cells, near = others, values[part], 0.51 * unit[part]
         is_sum = np.abs(cells - sums) <= near
         is_mean = (np.abs(cells - sums / counts) <= near) & (edge | no_id)[part, None]
+        is_mean |= (np.abs(cells - median) <= near) & (edge & no_id)[part, None]
         as_sum = np.where((addends > 1) & (cells != 0), unit[part] / np.abs(sums) / addends, 1)
         chance = np.maximum(np.where(is_sum, as_sum, as_mean[part]), twins[part])
         # A likely match shows nothing: many people answer 3 to every item whose mean is near 3.
@@ -56,7 +56,6 @@ def summary_rows(frame: pd.DataFrame, trusted: Container[Any] = ()) -> list[int]
         found.append(start + int(later.argmax()))
         start = found[-1] + 1  # each subtotal starts the sums afresh
     # Perfect scorers are common, so points possible count only in a row without an ID.
-    most, least = people.max().to_numpy(), people.min().to_numpy()
     reached, below = ((values >= most) & (most > least)).sum(axis=1), (values < most).sum(axis=1)
     enough = np.where(rows < 2, len(numeric) > _ID_COLUMNS, max(1, len(numeric) / 2))
     highest = no_id & (edge | (rows < 2)) & (reached > np.maximum(2 * below, enough))
@@ -71,20 +70,18 @@ def _lack_an_id(labels: pd.DataFrame) -> np.ndarray:
     """Flag the few rows without the name or the number that the others have in a column of IDs."""
     lacking = np.zeros(len(labels), bool)
     for place, (_, cells) in enumerate(labels.items()):
-        text = cells.astype("str").dropna()
-        numbers = pd.to_numeric(text, errors="coerce")
-        if numbers.notna().all():
-            identifies = text.is_unique and numbers.round().equals(numbers)
+        text = cells.astype("str")
+        if text.dropna().str.fullmatch(r"[-+.\de]+").all():
+            identifies = text.dropna().is_unique and not text.str.contains(r"\.\d*[1-9]").any()
         else:
-            identifies = not place or text.nunique() > len(text) / 2
+            identifies = not place or text.nunique() > text.count() / 2
         for sign in (r"\S", r"\d") if identifies else ():
-            absent = ~cells.astype("str").str.contains(sign, na=False).to_numpy(bool)
+            absent = ~text.str.contains(sign, na=False).to_numpy(bool)
             if absent.sum() <= max(1, min(_LAST_ROWS, len(labels) / 4), len(labels) / 10):
                 lacking |= absent
     return lacking
 
 
-@np.errstate(all="ignore")
 def _precision(values: np.ndarray, people: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """Return the unit of each value's last digit, and the chance of a mean to so many digits."""
     unit = 1e-9 * np.abs(values)

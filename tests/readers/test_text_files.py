@@ -3,6 +3,7 @@
 import gc
 import json
 import sys
+from contextlib import suppress
 
 import numpy as np
 import openpyxl
@@ -12,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_edu as be
-from bayes_edu.data import limits
+from bayes_edu.data import limits, sheets
+from bayes_edu.data.summary import DataSummary
 from bayes_edu.data.table import Table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -51,6 +53,8 @@ def read(tmp_path):
         CLEAN.replace(",", "|"),
         CLEAN.replace(",", " , "),
         "\ufeff" + CLEAN,
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        ("\ufeff" + CLEAN).encode("utf-16-be"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", "\n\n,,\n"),
@@ -70,7 +74,7 @@ def test_a_file_as_people_save_it_equals_the_clean_one(read, content):
 @pytest.mark.parametrize(
     ("content", "message", "remedy"),
     [
-        (CLEAN.encode("utf-16"), "not text in the UTF-8.*encoding=", {"encoding": "utf-16"}),
+        (CLEAN.encode("gb18030"), "not text in the UTF-8.*encoding=", {"encoding": "gb18030"}),
         (CLEAN + "Total,,2007.75\n", r"Row 6.*total.*skip=\[6\]", {"skip": [6]}),
         (CLEAN + "\nConfidential,,\n", r"footnote.*skip=\[7\]", {"skip": [-1]}),
         (CLEAN + "Source: the office,,\n", "footnote", {"skip": -1}),
@@ -246,6 +250,93 @@ def test_numbers_come_back_exactly(tmp_path_factory, values, style):
     pd.testing.assert_frame_equal(be.read_table(file), frame, check_exact=True)
 
 
+@pytest.mark.parametrize(
+    ("content", "ids"),
+    [
+        ('"id" "name" "score"\n"1" "007" "Lee, Ann" 1.5\n"2" "7" "Kim" NA\n', {}),
+        ('"id" "name" "score"\n"9" "007" "Lee, Ann" 1.5\n"4" "7" "Kim" NA\n', {"row": [9, 4]}),
+        ("id\tname\tscore\na\t007\tLee, Ann\t1.5\nb\t7\tKim\tNA\n", {"row": ["a", "b"]}),
+        (' id  name       score\n007  "Lee, Ann"   1.5\n  7  Kim           NA\n', {}),
+    ],
+)
+def test_tables_as_r_writes_them(read, content, ids):
+    expected = ids | {"id": ["007", "7"], "name": ["Lee, Ann", "Kim"], "score": [1.5, np.nan]}
+    pd.testing.assert_frame_equal(read(content, "scores.txt"), pd.DataFrame(expected))
+
+
+GRADEBOOK = "name,id,quiz,essay\nAl,11,7,62\nBo Li,12,9,85\nCy,13,4,71\nDi,14,10,93\nEd,15,6,58\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "row"),
+    [
+        (GRADEBOOK + "Mean score,,7.2,73.8\n", 7),
+        (GRADEBOOK + "All students,,36,369\n", 7),
+        (GRADEBOOK + "AVG,,,74\n", 7),
+        (GRADEBOOK.replace("essay\n", "essay\n  Points Possible,,10.00,100.00\n"), 2),
+    ],
+)
+def test_rows_that_are_not_people_are_known_by_their_values(read, content, row):
+    with pytest.raises(be.DataError, match=rf"Row {row} .*totals.*skip=\[{row}\]"):
+        read(content)
+    assert read(content, skip=[row])["quiz"].sum() == 36
+    assert len(Table(read(content, skip=[]), "data", DataSummary())) == 6
+
+
+@pytest.mark.parametrize(
+    "row", ["Mary Ann Fox,,,", "Sum,16,8,77", "Total,16,3,50", "Ace,16,10,100", "J. O'Neil-Roy,,,"]
+)
+def test_students_are_not_taken_for_totals_or_footnotes(read, row):
+    assert read(f"{GRADEBOOK}{row}\n")["name"].iloc[-1] == row.split(",")[0]
+
+
+CELLS = [
+    "1",
+    "2.5",
+    "007",
+    "NA",
+    "",
+    " x ",
+    '"a,b"',
+    ' "c"',
+    '"d\ne"',
+    '"f',
+    'g"',
+    "1e3",
+    "é",
+    "1,2",
+]
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(st.lists(st.sampled_from(CELLS), min_size=2, max_size=2).map(",".join) | st.just("")),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+)
+def test_the_fast_parser_agrees_with_the_careful_one(tmp_path_factory, lines, end):
+    file = tmp_path_factory.getbasetemp() / "parsers.csv"
+    file.write_bytes(end.join(["a,b", "", '"y",1', *lines, "z,2"]).encode())
+
+    def cells(first_rows):
+        with pytest.MonkeyPatch.context() as patch, suppress(be.DataError):
+            patch.setattr(sheets, "FIRST_ROWS", first_rows)
+            grid, _ = sheets.read_delimited(file, ",", None)
+            return [row if any(row) else () for row in grid.rows(np.arange(len(grid.widths)))]
+
+    assert cells(3) == cells(1000)
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [("NA", np.nan), ("", np.nan), (" 1.5", 1.5), ("absent", "absent"), ("007", "007")],
+)
+def test_one_odd_cell_deep_in_a_long_file_is_seen(read, cell, expected):
+    cells = [f"{n}.05" for n in range(6000)]
+    cells[3000] = cell
+    frame = read("Title\nid,x\n" + "".join(f"s{n},{x}\n" for n, x in enumerate(cells)))
+    np.testing.assert_equal([len(frame), frame["x"][3000]], [6000, expected])
+
+
 def workbook(tmp_path, merge=None, **sheets):
     book = openpyxl.Workbook()  # its first sheet stays empty
     for name, rows in sheets.items():
@@ -272,6 +363,15 @@ def test_several_sheets_need_a_choice(tmp_path):
     with pytest.raises(be.DataError, match="Did you mean 'Spring'"):
         be.read_table(file, sheet="Sprng")
     assert be.read_table(file, sheet="Spring", decimal=",")["x"].tolist() == [1.234, 2.5]
+
+
+def test_the_one_visible_sheet_needs_no_choice(tmp_path):
+    file = workbook(tmp_path, Lists=[["x"], [1]], Scores=[["x"], [2]])
+    book = openpyxl.load_workbook(file)
+    book["Lists"].sheet_state = "hidden"
+    book.save(file)
+    assert be.read_table(file)["x"].tolist() == [2]
+    assert be.read_table(file, sheet="Lists")["x"].tolist() == [1]
 
 
 def test_merged_cells_fill_their_rows_and_errors_stay_visible(tmp_path):

@@ -157,6 +157,8 @@ def test_subtotals_and_a_closing_block_are_all_named():
     parts = with_row(frame, 40, "B", 1, *marks[20:].sum())
     with pytest.raises(be.DataError, match="Row 20, 41 of data"):
         for_fit(with_row(parts, 20, "A", 2, *marks[:20].sum()).drop(columns="id"))
+    with pytest.raises(be.DataError, match="Row 40 of data"):
+        for_fit(with_row(frame, 40, "Median", np.nan, *marks.median()))
     block = with_row(frame, 40, "Mean", np.nan, *marks.mean())
     with pytest.raises(be.DataError, match="Row 40, 41 of data"):
         for_fit(with_row(block, 41, "SD", np.nan, *marks.std()))
