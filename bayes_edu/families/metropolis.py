@@ -6,15 +6,15 @@ import numpy as np
 
 from bayes_edu.kernels.compile import kernel
 
-_TARGET_ACCEPTANCE = 0.33
+_TARGET_ACCEPTANCE = 0.38
 _LONGEST_STEP = 4.0
 
 
 @kernel
 def propose(step: float, rng: np.random.Generator) -> float:
-    """Draw a change of about a step either way: short ones waste a likelihood's cost."""
+    """Draw a change of 0.2 to 1.8 steps either way: shorter ones waste a likelihood's cost."""
     uniform = rng.random() - 0.5
-    return step * (2 * uniform + math.copysign(0.5, uniform))
+    return step * (3.2 * uniform + math.copysign(0.2, uniform))
 
 
 @kernel
@@ -24,6 +24,6 @@ def accepts(
     """Decide on a proposal from its gain in log density."""
     accepted = gain > -rng.standard_exponential()
     if tuning:
-        factor = math.exp(0.25 * (accepted - _TARGET_ACCEPTANCE))
+        factor = math.exp(0.15 * (accepted - _TARGET_ACCEPTANCE))
         steps[move] = min(steps[move] * factor, _LONGEST_STEP)
     return accepted

@@ -82,7 +82,7 @@ def _in_levels(scores: np.ndarray) -> bool:
     if counts.size > min(MOST_LEVELS, max(scores.size / _FEWEST_SCORES_A_LEVEL, 3)):
         return False
     inside = counts[1:-1]
-    return counts.size <= MOST_NAMED or inside @ (inside - 1) > _LUMPY * inside.sum() ** 2
+    return counts.size <= MOST_NAMED or bool(inside @ (inside - 1) > _LUMPY * inside.sum() ** 2)
 
 
 def choose_family(

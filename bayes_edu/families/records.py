@@ -89,7 +89,7 @@ class Rescaling(NamedTuple):
     intercept: float
     intercept_mean: float
     intercept_sd: float
-    count: float
+    count: float  # type: ignore[assignment]
     squares: float
     log_pull: float
     log_precision: float

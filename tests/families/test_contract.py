@@ -1,6 +1,7 @@
 """What every family must do. A new one joins by a row in ``regression.ROWS``."""
 
 import json
+from dataclasses import replace
 from functools import cache
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ import pytest
 from scipy import stats
 from scipy.interpolate import make_interp_spline
 
+from bayes_edu.checks.criterion import outliers
 from bayes_edu.data.summary import DataSummary
 from bayes_edu.families import choose_family
 from bayes_edu.inference import graph as graphs
@@ -139,6 +141,15 @@ def _geweke(name, replicates, learn_noise=None):
 @pytest.mark.parametrize("name", WITH_UPDATE)
 def test_the_update_keeps_the_joint_distribution(name):
     assert_passes(_geweke(name, 150))
+
+
+def test_a_wrong_prior_in_the_update_would_be_caught():
+    family, scores = family_of("rubric")
+
+    def alter(sampler):
+        return replace(sampler, data=sampler.data._replace(spread_sd=0.45))
+
+    assert len(outliers(geweke(Regression(family, scores[:12]), 150, 4, 6, alter=alter)))
 
 
 @pytest.mark.slow
