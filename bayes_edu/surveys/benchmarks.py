@@ -1,5 +1,6 @@
 """Benchmarks: named levels and cut scores, and who reaches them."""
 
+import math
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -11,7 +12,7 @@ from bayes_edu.errors import DataError, listing, unknown
 
 
 def _is_score(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and bool(np.isfinite(value))
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def read_cuts(cuts: Any) -> dict[str, float]:

@@ -18,7 +18,7 @@ def scored_rows(table: Table, scores: Sequence[Any], weights: Any) -> Table:
     """Return the rows that have all scores and a weight above 0, with those as numbers."""
     numbers = {name: table.numbers(name, missing=True).to_numpy() for name in scores}
     keep = ~np.isnan(list(numbers.values())).any(axis=0)
-    table.summary.note("Rows dropped", (~keep).sum(), "they lack a score")
+    table.summary.note("Rows dropped", int((~keep).sum()), "they lack a score")
     if weights is not None:
         numbers[weights] = values = (
             table.trusting([weights]).numbers(weights, missing=True).to_numpy()
@@ -63,10 +63,12 @@ def unique_ids(table: Table, country: Any, units: Sequence[Any]) -> dict[Any, pd
 
 def default_predictors(table: Table, taken: Sequence[Any], weights: Any) -> list[Any]:
     """Return the columns without a role, but for replicate weights and other plausible values."""
-    free = [name for name in table.frame if name not in taken]
+    taken = [*taken, *table.frame.attrs.get("not_predictors", ())]  # as a study's data lists them
+    frame = pd.DataFrame(table.frame)
+    free = [name for name in frame if name not in taken]
     for what, found in {
-        "replicate weights": look_like_weights(table.frame, weights),
-        "plausible values": look_like_plausible_values(table.frame),
+        "replicate weights": look_like_weights(frame, weights),
+        "plausible values": look_like_plausible_values(frame),
     }.items():
         left_out = [name for name in found if name in free]
         why = f"{listing(left_out)} look like {what}; name the predictors to overrule this"

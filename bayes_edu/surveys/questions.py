@@ -20,6 +20,8 @@ _NO_ANSWER = re.compile(
     r"|not (admin|reached|stated).*",
     re.IGNORECASE,
 )
+# Columns of text, such as PISA's national codes, declare nothing.
+_MISSING_TEXT = re.compile(rf"9+[5-9]|7{{7}}|8{{7}}|{_NO_ANSWER.pattern}", re.IGNORECASE)
 _NATIONAL = re.compile(r"country.specific|country item|national (categories|study prog)", re.I)
 _SCALE_SCORE = re.compile(r"([AB][STC])B([A-Z]{3,})")
 
@@ -44,7 +46,8 @@ class Codebook:
         """Record a file's questions, and return their answers as codes, with none for missing."""
         decoded = {name: _as_codes(frame[name], value_labels.get(name, {})) for name in frame}
         frame = pd.DataFrame({name: values for name, (values, _) in decoded.items()}, frame.index)
-        if len(coded := _far_nines(frame)) > frame.shape[1] / 10:
+        codes = {name: answers for name, (_, answers) in decoded.items()}
+        if len(coded := _far_nines(frame, codes)) > frame.shape[1] / 10:
             raise DataError(
                 f"{file} holds codes such as 9 or 99 in {listing(coded)} without declaring them "
                 "as missing, so they would count as answers. Use the original SPSS files."
@@ -54,7 +57,7 @@ class Codebook:
             given = set(values.dropna().unique())
             missing = [code for code in answers if _is_missing(code, answers, given)]
             if values.dtype.kind not in "fiu":
-                missing += [code for code in given if re.fullmatch(r"9+[5-9]|7{7}|8{7}", str(code))]
+                missing += [text for text in given if _MISSING_TEXT.fullmatch(str(text))]
             if (found := values.isin(missing)).any():
                 frame[name], blanked[name] = values.mask(found), found.sum()
             valid = {code: text for code, text in answers.items() if code not in missing}
@@ -62,7 +65,7 @@ class Codebook:
             self.labels.setdefault(name, labels.get(name, name))
         why = f"{listing(blanked)} hold codes for no answer that the file does not declare"
         summary.note("Values set to missing", sum(blanked.values()), why)
-        coded = _far_nines(frame[coded])
+        coded = _far_nines(frame[coded], codes)
         summary.caution(
             f"Columns of {file} with a far 9, 99 or the like",
             len(coded),
@@ -112,7 +115,7 @@ class Codebook:
     def _direction(self, name: str, rows: pd.DataFrame) -> str:
         """Say which way an IEA scale score runs, from the index that cuts it into bands."""
         scale = _SCALE_SCORE.fullmatch(name)
-        index = f"{scale[1]}D{scale[2]}" if scale else None
+        index = f"{scale[1]}D{scale[2]}" if scale else ""
         if index not in rows or rows[name].dtype.kind != "f":
             return ""
         bands, answers = rows[name].groupby(rows[index]).mean().dropna(), self.answers[index]
@@ -144,11 +147,13 @@ def _is_missing(code: Any, answers: dict[Any, str], given: set[Any]) -> bool:
     return bool(_NO_ANSWER.fullmatch(answers[code]))
 
 
-def _far_nines(answers: pd.DataFrame) -> list[str]:
+def _far_nines(answers: pd.DataFrame, labels: dict[str, dict[Any, str]]) -> list[str]:
     """Name the columns whose largest value is a 9, 99 or the like, well above the rest."""
     coded = []
     for name, values in answers.select_dtypes("number").items():
         top = values.max()
+        if any(code > top and _is_missing(code, labels[name], set()) for code in labels[name]):
+            continue  # its own missing codes are larger
         if (
             top in (9, 99, 999, 9999, 99999, 999999)
             and not values.between(0.7 * top, top - 1).any()

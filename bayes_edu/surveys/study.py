@@ -85,7 +85,7 @@ class Study(ReturnsResults):
     ) -> None:
         self.data_summary = DataSummary()
         source = Table(table, "table", self.data_summary)
-        source.frame = _bare(source.frame)
+        whole_table, source.frame = copy.copy(source), _bare(table)
         for name in table.columns[table.columns.duplicated()]:
             source.column(name)  # refuses it
         self.scores = column_list("scores", scores)
@@ -106,7 +106,8 @@ class Study(ReturnsResults):
         self.country = country if several else None
         self.replicates = _replicates(replicates, multiplier, weights, self.country)
         rows = self._read_design(source)
-        self._choose_predictors(source, [*filter(_named, roles.values())], predictors, categorical)
+        named = [*filter(_named, roles.values())]
+        self._choose_predictors(whole_table, named, predictors, categorical)
 
         design = {"weights": weights, "cluster": school, "student": student}
         design["replicates"] = self.replicates
@@ -337,10 +338,10 @@ class Study(ReturnsResults):
             "stratify": units.groupby(strata).ngroup() if strata else None,
         }
         try:
-            _, held_out = train_test_split(units.index, **options)
+            _, held_out = train_test_split(np.arange(len(units)), **options)
         except ValueError as error:
             raise DataError(f"The {len(units):,} {by}s cannot be split: {error}") from error
-        test = unit.isin(held_out).to_numpy()
+        test = unit.isin(units.index[held_out]).to_numpy()
         return self.subset(~test), self.subset(test)
 
     def _overview(self) -> list[str]:
