@@ -44,7 +44,7 @@ class Codebook:
         summary: DataSummary,
     ) -> pd.DataFrame:
         """Record a file's questions, and return their answers as codes, with none for missing."""
-        decoded = {name: _as_codes(frame[name], value_labels.get(name, {})) for name in frame}
+        decoded = {x: self._as_codes(frame[x], value_labels.get(x, {}), file) for x in frame}
         frame = pd.DataFrame({name: values for name, (values, _) in decoded.items()}, frame.index)
         codes = {name: answers for name, (_, answers) in decoded.items()}
         if len(coded := _far_nines(frame, codes)) > frame.shape[1] / 10:
@@ -72,6 +72,24 @@ class Codebook:
             f"in {listing(coded)} it is not declared as missing, so it counts as an answer",
         )
         return frame
+
+    def _as_codes(
+        self, values: pd.Series, answers: dict[Any, str], file: str
+    ) -> tuple[pd.Series, dict[Any, str]]:
+        """Return R's factors as codes with labels, as the original files have them."""
+        if not isinstance(values.dtype, pd.CategoricalDtype):
+            return values, answers
+        texts = [str(text) for text in values.cat.categories]
+        if len(texts) > 2 and texts == sorted(texts, key=str.casefold) and not values.cat.ordered:
+            return values.astype("str"), {}  # R's default order, which says nothing of the scale
+        levels = {float(code): text for code, text in enumerate(texts, 1)}
+        earlier = self.answers.get(str(values.name), {})
+        if any(earlier.get(code, text) != text for code, text in levels.items()):
+            raise DataError(
+                f"The levels of {values.name!r} in {file} differ from those in another file, so "
+                "their codes cannot be matched. Use the original SPSS files."
+            )
+        return (values.cat.codes + 1.0).where(values.notna()), levels
 
     def is_national(self, name: str) -> bool:
         """Tell whether each country gives a question its own meaning."""
@@ -124,14 +142,6 @@ class Codebook:
             return ""
         ends = sorted(answers, reverse=bands.is_monotonic_decreasing)
         return f" (low = {answers[ends[0]]} to high = {answers[ends[-1]]})"
-
-
-def _as_codes(values: pd.Series, answers: dict[Any, str]) -> tuple[pd.Series, dict[Any, str]]:
-    """Return R's factors as codes with labels, as the original files have them."""
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        levels = {float(code): str(text) for code, text in enumerate(values.cat.categories, 1)}
-        return (values.cat.codes + 1.0).where(values.notna()), levels
-    return values, answers
 
 
 def _is_missing(code: Any, answers: dict[Any, str], given: set[Any]) -> bool:

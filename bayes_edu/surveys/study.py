@@ -228,10 +228,12 @@ class Study(ReturnsResults):
         by
             A column, for rows for each group.
         cuts
-            Names of benchmarks, or any cut scores. By default the study's.
+            Names of benchmarks, any cut scores, or a dict of both. By default the study's.
         """
         chosen = read_cuts(self.cuts | self._marked)
-        if cuts is not None:
+        if isinstance(cuts, Mapping):
+            chosen = read_cuts(cuts)
+        elif cuts is not None:
             chosen = dict(map(self.cut, cuts if pd.api.types.is_list_like(cuts) else [cuts]))
         if not chosen:
             raise DataError("The study has no benchmarks. Pass cut scores, such as cuts=[500].")

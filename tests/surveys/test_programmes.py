@@ -7,6 +7,9 @@ import pandas as pd
 import pytest
 
 import bayes_edu as be
+from bayes_edu.data.summary import DataSummary
+from bayes_edu.surveys.questions import Codebook
+from bayes_edu.surveys.timss_and_pirls import TIMSS
 from tests.surveys import simulated
 from tests.surveys.simulated import PISA_REPLICATES, iea_files, pisa_students, save
 
@@ -208,6 +211,18 @@ def test_labels_end_on_valid_answers_when_an_export_keeps_the_missing_ones(tmp_p
     assert study.labels["ASDGSB"].endswith("(1 = Never to 3 = Weekly)")
     assert study.labels["ASBGSB"].endswith("(low = Weekly to high = Never)")
     assert study.data["ASBG06A"].max() == 7 and study.categorical == ["ASBG06A"]
+
+
+def test_r_factors_become_codes_that_mean_the_same_in_every_file():
+    def entered(levels):
+        frame = pd.DataFrame({"ASBG04": pd.Categorical(["Many", "None", None], levels)})
+        return codebook.enter(frame, {}, {}, "a.RData", DataSummary())["ASBG04"]
+
+    codebook = Codebook(TIMSS)
+    np.testing.assert_equal(entered(["None", "Some", "Many"]).to_numpy(), [3, 1, np.nan])
+    with pytest.raises(be.DataError, match="levels of 'ASBG04'"):
+        entered(["None", "Many"])
+    assert codebook.is_nominal("ASBG04", entered(["Many", "None", "Some"]))
 
 
 def test_turkey_2019_as_haven_exports_it(real_data):

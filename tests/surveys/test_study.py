@@ -69,6 +69,9 @@ def test_any_cut_score_is_a_benchmark():
     assert "pass" in study.data and "pass" not in other.data
     assert other.benchmarks()["score"].tolist() == [480, 512.5, 540]
     assert study.benchmarks(cuts=[500, "merit"]).index.tolist() == ["500", "merit"]
+    assert (
+        study.benchmarks(cuts={"mine": 480}).iloc[0].tolist() == other.benchmarks().iloc[0].tolist()
+    )
 
 
 def test_default_predictors_cannot_leak_the_test():
