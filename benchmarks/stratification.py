@@ -4,12 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from scipy.special import expit
 
 import bayes_edu as be
-from benchmarks.harness import Measure, Workload, time_fit, time_peer
+from benchmarks.harness import Claim, Measure, Workload, time_fit, time_peer
 
 type Tables = tuple[pd.DataFrame, pd.DataFrame]
 
@@ -31,6 +33,50 @@ def _model(tables: Tables, **options: Any) -> be.LatentPrincipalStratification:
     return be.LatentPrincipalStratification(
         *tables, covariates=covariates, groups=GROUPS, **options
     )
+
+
+SCALES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "ceiling": lambda y: np.minimum(y, np.quantile(y, 0.8)),
+    "pass mark": lambda y: 1.0 * (y > np.quantile(y, 0.25)),
+    "four levels": lambda y: np.digitize(y, np.quantile(y, [0.1, 0.3, 0.6])) + 1.0,
+    "percent correct": lambda y: 100 * expit(1.2 * y + 1.2),
+}
+
+
+def bounded_trial(scale: str, seed: int, slope: float = 0.0, students: int = 2400) -> Tables:
+    """Simulate a tutor that adds 0.4 + slope x trait to learning, seen through a bounded scale."""
+    rng = np.random.default_rng(seed)
+    school, pretest = np.arange(students) % 40, rng.normal(size=students)
+    treated, trait = school % 2, 0.7 * pretest + rng.normal(0, 0.7, students)
+    learnt = 0.45 * pretest + 0.3 * trait + rng.normal(0, 0.15, 40)[school]
+    learnt += rng.normal(0, 0.6, students) + treated * (0.4 + slope * trait)
+    order = rng.permuted(np.tile(np.arange(25), (students, 1)), axis=1)
+    who, what = np.nonzero(order < (rng.integers(8, 25, students) * treated)[:, None])
+    mastered = rng.binomial(1, expit(trait[who] - rng.normal(-1, 1, 25)[what]))
+    roster = {"student": np.arange(students), "school": school, "treated": treated}
+    roster |= {"posttest": SCALES[scale](learnt), "pretest": pretest}
+    return pd.DataFrame(roster), pd.DataFrame(
+        {"student": who, "section": what, "mastered": mastered}
+    )
+
+
+def _graded(tables: Tables) -> Tables:
+    """Add up each two sections as one item, scored 0 to 2."""
+    students, responses = tables
+    pair = pd.factorize(responses["section"], sort=True)[0] // 2
+    sums = responses.assign(section=pair).groupby(["student", "section"])["mastered"]
+    return students, sums.sum()[sums.size() == 2].reset_index()
+
+
+def _three_arms(tables: Tables) -> Tables:
+    """Give the treated schools two tutors."""
+    students, responses = tables
+    return students.assign(treated=students["treated"] * (1 + students["pair"] % 2)), responses
+
+
+def _rescored(scale: str, tables: Tables) -> Tables:
+    students, responses = tables
+    return students.assign(posttest=SCALES[scale](students["posttest"].to_numpy())), responses
 
 
 def _ours(tables: Tables, seed: int, sampler: str = "auto", **options: Any) -> Measure:
@@ -78,12 +124,14 @@ def _plain(tables: Tables, seed: int) -> Measure:
     return time_peer(partial(_sample_plain, tables, seed), _reported)
 
 
-def _option(name: str, truth: dict[str, float], **options: Any) -> Workload:
+def _option(
+    name: str, truth: dict[str, float], change: Callable[[Tables], Tables] = tuple, **options: Any
+) -> Workload:
     return Workload(
         f"Trial, {name}: 400 students, 4,000 responses",
         'sampler="nuts"',
         10,
-        partial(_trial, SMALL_TRIAL, **truth),
+        lambda seed: change(_trial(SMALL_TRIAL, seed, **truth)),
         partial(_ours, **options),
         partial(_ours, sampler="nuts", **options),
     )
@@ -95,11 +143,42 @@ WORKLOADS = [
         "plain PyMC",
         100,
         partial(_trial, TRIAL),
-        _ours,
+        partial(_ours, family="normal"),
         _plain,
     ),
-    _option("2PL", {"discrimination_sd": 0.3}, measurement="2pl"),
-    _option("quadratic effect", {"curvature": -0.05}, effect="quadratic"),
+    Workload(
+        "Trial, with the default family", "plain PyMC", 150, partial(_trial, TRIAL), _ours, _plain
+    ),
+    _option("2PL", {"discrimination_sd": 0.3}, measurement="2pl", family="normal"),
+    _option("quadratic effect", {"curvature": -0.05}, effect="quadratic", family="normal"),
+    *(_option(x, {}, partial(_rescored, x)) for x in ("ceiling", "pass mark", "four levels")),
+    _option("partial credit", {}, _graded),
+    _option("three arms", {}, _three_arms, control_label=0),
+]
+
+
+def _claims_a_slope(tables: Tables, seed: int, rising: bool = False) -> bool:
+    model = be.LatentPrincipalStratification(*tables, covariates=["pretest"], groups=["school"])
+    negative = model.fit(cores=1, random_seed=seed, progressbar=False).probability_negative
+    return negative < 0.025 or (negative > 0.975 and not rising)
+
+
+CLAIMS = [
+    *(
+        Claim(
+            f"Bounded trial, {scale}",
+            "at most 5 in 40",
+            partial(bounded_trial, scale),
+            _claims_a_slope,
+        )
+        for scale in SCALES
+    ),
+    Claim(
+        "Bounded trial, a slope of 0.25 under the ceiling",
+        "at least 16 in 20",
+        partial(bounded_trial, "ceiling", slope=0.25),
+        partial(_claims_a_slope, rising=True),
+    ),
 ]
 
 SCALE: dict[str, Callable[[], be.LatentPrincipalStratification]] = {

@@ -65,9 +65,8 @@ class Nesting:
         return (outer.astype("str") + " / " + own.astype("str")).rename(column)
 
     def _refuse_ambiguous(self, table: Table, groups: Sequence[Any]) -> None:
-        checked = table.frame.attrs.get("checked", ())
         for outer, inner in combinations(groups, 2):
-            if inner in self.parents or (outer in checked and inner in checked):
+            if inner in self.parents or {outer, inner} <= table.checked:
                 continue
             if outer in self.parents and self.parents[outer] in (None, inner):
                 continue

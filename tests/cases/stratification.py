@@ -1,8 +1,12 @@
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
 import bayes_edu as be
 from tests.cases import Case
+from tests.stratification.helpers import several_arms
 
 
 def tables():
@@ -36,11 +40,41 @@ def agree(fit, predictive):
     return [*z, *((inside.mean(axis=0) - 0.9) / np.sqrt(0.09 / len(draws) * 1.25))]
 
 
-CASE = Case(
+def rescored(score):
+    students, responses = tables().values()
+    posttest = students["posttest"]
+    return {
+        "students": students.assign(posttest=score(posttest).where(posttest.notna())),
+        "responses": responses,
+    }
+
+
+def four_arms():
+    students, responses = several_arms(160, 6, graded=True)
+    school, teacher = students.index // 20, students.index // 10 % 2
+    students = students.assign(school=school, teacher=teacher, pair=students.index % 3)
+    return {"students": students.assign(attendance=np.sin(students.index)), "responses": responses}
+
+
+PLAIN = Case(
     tables,
     build,
     new,
     posterior=("average_effect", "effect_slope", "trait", "item_difficulty"),
     ids={"students": ["student", "teacher"], "responses": ["student"]},
     agree=agree,
+)
+CASE = replace(
+    PLAIN,
+    variants={
+        "normal": replace(PLAIN, build=partial(build, family="normal")),
+        "pass or fail": replace(PLAIN, tables=partial(rescored, lambda y: 1.0 * (y > 0))),
+        "four arms": replace(
+            PLAIN,
+            tables=four_arms,
+            build=partial(build, control_label="usual", nested={"teacher": "school"}),
+            new=lambda: new().assign(school=[0, 1, 99], teacher=[0, 5, 0], pair=0),
+            ids={"students": ["student", "school", "teacher", "pair"], "responses": ["student"]},
+        ),
+    },
 )

@@ -1,6 +1,7 @@
 """Awkward tables give the right model, or an error that names the cause."""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -100,13 +101,13 @@ def test_any_table_gives_a_model_or_a_data_error(data):
     rng = np.random.default_rng(0)
     state = sampler.state(sampler.start(rng))
     sampler.sweep(state, sampler.data, sampler.priors, rng, 3, False)
-    assert all(np.isfinite(values).all() for values in state)
+    assert all(np.isfinite(values).all() for values in state.state)
 
 
 def test_the_outcomes_unit_only_rescales_the_posterior():
     scaled = STUDENTS.assign(posttest=500 + 100 * STUDENTS["posttest"])
     scaled["pretest"] = 500 + 100 * scaled["pretest"]
-    first, second = quick_fit(BASE, 20), quick_fit(build(scaled), 20)
+    first, second = (quick_fit(build(x, family="normal"), 20) for x in (STUDENTS, scaled))
     xr.testing.assert_allclose(first.reported["slope_per_iqr"], second.reported["slope_per_iqr"])
     one_row = second.predict(scaled.iloc[[5], ::-1])["mean"]
     np.testing.assert_allclose(one_row, 100 * first.predict(STUDENTS)["mean"][[5]], rtol=1e-5)
@@ -179,7 +180,28 @@ REFUSALS = {
     "repeats the treatment": {"students": STUDENTS.assign(reading=1 - STUDENTS["treated"])},
     "'school', alone or with others": {"covariates": ["school"], "groups": []},
     "not a randomization block": {"groups": [], "block": "school"},
-    "share one 'school'": {"students": STUDENTS.assign(school=STUDENTS["treated"])},
+    "share one 'school'": {"students": STUDENTS.assign(school=STUDENTS["treated"]), "block": None},
+    "more than two arms: 0, 1, 2. Name the control arm": {
+        "students": changed(STUDENTS, "treated", 2)
+    },
+    "no arm in 'treated' called 'usual'": {"control_label": "usual"},
+    "no treated arm: control_label": {"control_label": [0, 1]},
+    "and not both": {"control_label": 0, "treated_label": 1},
+    "'mastered' of responses holds 2 in row 3": {"responses": changed(RESPONSES, "mastered", 2)},
+    "holds 8 in row 3.*code for no answer": {
+        "responses": changed(RESPONSES.assign(mastered=RESPONSES["mastered"] + 1), "mastered", 8)
+    },
+    "'A', 'B', 'C'.*against the key": {
+        "responses": RESPONSES.assign(mastered=np.resize(list("ABC"), len(RESPONSES)))
+    },
+    "Students recur": {
+        "responses": RESPONSES.assign(section=RESPONSES.index % 5).set_axis(
+            ["student", "q", "ok"], axis=1
+        )
+    },
+    "Did you mean 'section 01'": {"drop_items": ["sectoin 01"]},
+    "top_scores takes a dict": {"top_scores": 3},
+    "Did you mean 'attempts'": {"repeats": "attempt"},
 }
 
 
@@ -205,7 +227,8 @@ def test_constant_columns_are_dropped_and_named():
 
 def test_repeated_and_empty_log_rows_are_counted():
     first = RESPONSES.iloc[0]
-    model = build(responses=with_rows(**first.to_dict() | {"mastered": [first["mastered"], None]}))
+    responses = with_rows(**first.to_dict() | {"mastered": [first["mastered"], None]})
+    model = build(responses=responses, repeats="attempts")
     assert counted(model, "Responses") == len(RESPONSES) + 1
     assert counted(model, "Further responses of a student to the same item") == 1
     assert counted(model, "Log rows dropped") == 1
@@ -257,7 +280,7 @@ def test_students_randomized_within_schools():
 
 
 def test_labels_reused_across_schools_are_pointed_out():
-    model = build(STUDENTS.assign(teacher=np.arange(80) % 5))
+    model = build(STUDENTS.assign(teacher=np.arange(80) % 5), nested=False)
     assert counted(model, "Levels of teacher in more than one school") == 5
 
 
@@ -267,3 +290,45 @@ def test_variable_labels_reach_plots_as_text():
     plot = quick_fit(build(students), 20).plot_effect()
     assert r"\$Algebra^\$" in plot.axes[0].get_ylabel()
     assert plot._repr_png_()
+
+
+def test_classes_that_restart_are_refused_until_declared():
+    students, responses = be.datasets.tutoring_trial(480, 24, 24, 2000, 10, covariates=2)
+    number = pd.factorize(students["teacher"])[0]
+    unique = students.assign(school=number // 3)
+    restarting = unique.assign(teacher=number % 3)
+    with pytest.raises(be.DataError, match=r"nested={'teacher': 'school'}"):
+        build(restarting, responses, block=None)
+    right = build(unique, responses, block=None)
+    for nested in (True, {"teacher": "school"}):
+        model = build(restarting, responses, block=None, nested=nested)._rebuilt()
+        assert_same_prepared(model, right)
+        pd.testing.assert_series_equal(model.design_based(), right.design_based())
+    assert not quick_fit(model, 10).predict(restarting[:50])["new_teacher"].any()
+    # Labels that recur too seldom to show it, and schools numbered within their pairs.
+    sampled = unique.assign(teacher=number * 5 % 12 // 2 + 6 * (number // 3 == 0))
+    for table, block in ((sampled, None), (students.assign(teacher=number % 2, school=1), "pair")):
+        with pytest.raises(be.DataError, match=r"nested={'teacher': '(school|pair)'}"):
+            build(table, responses, block=block)
+
+
+def test_a_vague_prior_leaves_the_sds_to_the_data():
+    tables = be.datasets.tutoring_trial(600, 30, 10, 5000, 20, covariates=2)
+    vague = dict.fromkeys(("outcome_sd", "outcome_group_sd", "trait_group_sd"), 2e4)
+    means = quick_fit(build(*tables, priors=vague, block=None)).reported.median(["chain", "draw"])
+    np.testing.assert_allclose(means["outcome_sd"], 0.7, atol=0.12)
+    assert max(means["outcome_group_sd"].max(), means["trait_group_sd"].max()) < 0.8
+
+
+def test_a_format_1_fit_opens_as_it_was_fitted_and_names_its_faults(tmp_path):
+    be.load(Path(__file__).parents[1] / "fixtures/stratification-faults-format-1.nc").save(
+        tmp_path / "fit.nc"
+    )
+    fit = be.load(tmp_path / "fit.nc")
+    assert fit.model.family.plain
+    assert fit.model.observed["response"].size == 2 * 177
+    assert len(fit.model.coords["level"]) == 6 + 2
+    text = " ".join(fit.summary().attrs["notes"])
+    for fault in ("Refit", "taken as normal", "Copies", "may restart", "vague prior"):
+        assert fault in text
+    assert fit.summary()["mean"]["average_effect"] == pytest.approx(-0.03982616)

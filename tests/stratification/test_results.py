@@ -7,10 +7,10 @@ import pytest
 from scipy import stats
 
 import bayes_edu as be
+from bayes_edu.models.stratification.analyses.placebo import placebo_tables
 from bayes_edu.models.stratification.example import example
-from bayes_edu.models.stratification.placebo import placebo_tables
 from tests.statistical import assert_passes
-from tests.stratification.helpers import quick_fit, trial_model
+from tests.stratification.helpers import notes, quick_fit, trial_model
 
 REFITS = {"draws": 100, "chains": 2, "max_sweeps": 2, "cores": 1, "progressbar": False}
 STUDENTS, RESPONSES, TRUTH = be.datasets.tutoring_trial(
@@ -24,13 +24,16 @@ def fit():
 
 
 @pytest.fixture(scope="module")
+def normal():
+    return quick_fit(trial_model(STUDENTS, RESPONSES, block="pair", family="normal"), 50)
+
+
+@pytest.fixture(scope="module")
 def curved():
     tables = be.datasets.tutoring_trial(600, 20, 10, 6000, 25, covariates=4, curvature=-0.2)
-    return quick_fit(trial_model(*tables, effect="quadratic", measurement="2pl"), 150)
-
-
-def notes(fit):
-    return " ".join(fit.summary().attrs["notes"])
+    return quick_fit(
+        trial_model(*tables, effect="quadratic", measurement="2pl", family="normal"), 150
+    )
 
 
 def test_the_simulated_trial_has_the_requested_design():
@@ -42,8 +45,8 @@ def test_the_simulated_trial_has_the_requested_design():
     assert len(example().trial.design.names) == 8
 
 
-def test_effects_are_the_stated_functions_of_each_draw(fit, curved):
-    for each in (fit, curved):
+def test_effects_are_the_stated_functions_of_each_draw(normal, curved):
+    for each in (normal, curved):
         draw = each.idata.posterior.isel(chain=1, draw=7)
         trait, bend = draw["trait"].to_numpy(), float(draw.get("effect_curvature", 0))
         slope = float(draw["effect_slope"])
@@ -128,10 +131,14 @@ def test_potential_outcomes_differ_by_the_effect_curve(fit):
 
 
 def test_a_new_students_effect_is_the_mean_over_students_like_them(curved):
-    new = curved.model.tables["students"].iloc[[3] * 400]
-    outcomes = [curved.predict(new.assign(treated=z), target="outcome")["mean"] for z in (0, 1)]
-    gains = outcomes[1] - outcomes[0]
-    assert_passes([(gains.mean() - curved.predict(new[:1])["mean"].item()) / gains.sem()])
+    new = curved.model.tables["students"].iloc[[3]]
+    effect, own = (curved.predict(new, noise=noise).iloc[0] for noise in (False, True))
+    control, treated = (
+        curved.predict(new.assign(treated=z), target="outcome", noise=False)["mean"].item()
+        for z in (0, 1)
+    )
+    assert treated - control == pytest.approx(effect["mean"])
+    assert_passes([(own["mean"] - effect["mean"]) / (own["sd"] / np.sqrt(300))])
 
 
 def test_a_new_group_is_drawn_once_and_flagged(fit):
@@ -146,7 +153,8 @@ def test_a_new_group_is_drawn_once_and_flagged(fit):
         fit.predict(new.assign(school=1))
 
 
-def test_control_outcomes_are_scored_over_their_own_traits(fit):
+def test_control_outcomes_are_scored_over_their_own_traits(normal):
+    fit = normal
     scores = fit.extend("log_likelihood", draws=8)["log_likelihood"]["outcome"][0, 0]
     draw, row = fit.idata.posterior.isel(chain=0, draw=0), STUDENTS.query("treated == 0").iloc[0]
     x = (row[6:] - STUDENTS.iloc[:, 6:].mean()).to_numpy(float)
@@ -178,7 +186,7 @@ def test_predictive_check_passes_the_right_model_and_fails_a_wrong_one(fit):
     for name in ("item totals[section 01]", "outcome mean by arm[treated]", "SD of student totals"):
         assert name in check.table.index
     skewed = STUDENTS.assign(posttest=np.exp(STUDENTS["posttest"]))
-    assert "skewness" in quick_fit(trial_model(skewed, RESPONSES)).ppc(200).verdict
+    assert "skewness" in quick_fit(trial_model(skewed, RESPONSES, family="normal")).ppc(200).verdict
 
 
 def test_predictive_check_tells_when_items_need_discriminations():
@@ -200,8 +208,10 @@ def test_observed_share_agrees_with_two_stage_least_squares():
     x = share + rng.normal(0, 0.1, len(share))
     y = share + students["treated"] * (1 - 2 * share) + rng.normal(0, 0.5, len(share))
     students = students.assign(pretest=x, posttest=y)
-    fit = quick_fit(be.LatentPrincipalStratification(students, responses, covariates=["pretest"]))
-    result = fit.observed_share(draws=300)
+    fit = quick_fit(
+        trial_model(students, responses, covariates=["pretest"], groups=[], family="normal")
+    )
+    result = fit.observed_share(draws=300, progressbar=False)
     control, treated = (rows for _, rows in students.groupby("treated"))
     slopes = [np.polyfit(rows["pretest"], rows["posttest"], 1)[0] for rows in (control, treated)]
     classical = (slopes[1] - slopes[0]) / np.polyfit(treated["pretest"], treated["share"], 1)[0]
@@ -252,3 +262,47 @@ def test_plots_carry_their_numbers(fit, name):
 def test_arviz_reads_the_results(fit):
     table = az.summary(fit.idata, var_names=["average_effect", "item_difficulty"])
     assert len(table) == 31
+
+
+def test_idle_covariates_do_not_weaken_identification():
+    rng = np.random.default_rng(0)
+    students = STUDENTS.assign(grade=rng.integers(12, size=800))
+    # One covariate that holds enough of the trait to identify the slope, and no more.
+    students["hint"] = TRUTH["trait"].to_numpy() + rng.normal(0, 2.6, 800)
+    one, more = (
+        quick_fit(trial_model(students, RESPONSES, covariates=names, categorical=names[1:]), 200)
+        .identification()
+        .table
+        for names in (["hint"], ["hint", "grade"])
+    )
+    assert one["value"]["trait_f"] > 10 > more["value"]["trait_f"]
+    assert more["value"]["trait_signal"] == pytest.approx(one["value"]["trait_signal"], rel=0.35)
+    assert more["fine"][["trait_r2", "trait_signal", "trait_f"]].all()
+
+
+@pytest.mark.parametrize("design", [{"groups": []}, {"groups": ["school"]}, {"block": "pair"}])
+def test_the_adjusted_estimate_is_lins_with_cr2_errors(design):
+    students = STUDENTS.assign(posttest=STUDENTS["posttest"].where(STUDENTS.index % 11 > 0))
+    ours = trial_model(students, RESPONSES, **design).design_based(adjust=True)
+    students = students.dropna()
+    x, z = students.loc[:, "pretest":] - students.loc[:, "pretest":].mean(), students["treated"]
+    blocks = pd.get_dummies(students["pair"] * ("block" in design))
+    x = np.column_stack([z, blocks, x, x.mul(z, axis=0)]).astype(float)
+    inverse, y = np.linalg.pinv(x), students["posttest"].to_numpy()
+    maker, variance = np.eye(y.size) - x @ inverse, 0.0
+    units = students.groupby("student" if design.get("groups") == [] else "school").indices
+    for rows in units.values():
+        sizes, axes = np.linalg.eigh(maker[np.ix_(rows, rows)])
+        variance += (inverse[0, rows] @ (axes / np.sqrt(sizes)) @ axes.T @ (maker @ y)[rows]) ** 2
+    np.testing.assert_allclose(
+        ours[["mean", "sd", "units"]], [inverse[0] @ y, variance**0.5, len(units)]
+    )
+
+
+def test_the_design_based_estimate_says_how_many_units_it_rests_on():
+    students = STUDENTS.assign(
+        pair=STUDENTS["pair"].where(STUDENTS["pair"] <= 3, 4 + STUDENTS["treated"])
+    )
+    model = trial_model(students, RESPONSES, block="pair")
+    assert model.design_based()[["units", "all_units"]].tolist() == [6, 20]
+    assert "rests on 6 of 20 units" in notes(quick_fit(model, 10))

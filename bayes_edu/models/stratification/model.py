@@ -6,25 +6,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 import xarray as xr
 
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.data.summary import DataSummary
 from bayes_edu.data.table import Table, column_list, distinct_roles
-from bayes_edu.errors import one_of
+from bayes_edu.errors import one_of, whole_number
+from bayes_edu.families import choose_family, read_scores
 from bayes_edu.inference.sampler import Run, Sampler, Values
 from bayes_edu.model import Model, Statistics
-from bayes_edu.models.stratification import quantities, statistics
-from bayes_edu.models.stratification.design_based import design_based
+from bayes_edu.models.stratification import checks, quantities
+from bayes_edu.models.stratification.analyses.design_based import NAMES, design_based
+from bayes_edu.models.stratification.analyses.findings import PLAIN_NAMES, methods
+from bayes_edu.models.stratification.analyses.placebo import placebo
+from bayes_edu.models.stratification.analyses.validation import OutcomeValidation
+from bayes_edu.models.stratification.data.logs import clean_logs
+from bayes_edu.models.stratification.data.specification import Specification
+from bayes_edu.models.stratification.data.students import MAX_STUDENTS, Arms, clean_students
+from bayes_edu.models.stratification.data.trial import Trial
 from bayes_edu.models.stratification.fit import StratificationFit
-from bayes_edu.models.stratification.placebo import placebo
-from bayes_edu.models.stratification.prepare import clean_responses, clean_students
-from bayes_edu.models.stratification.sampler import tuned_sampler
-from bayes_edu.models.stratification.trial import ARMS, Trial
-from bayes_edu.models.stratification.validation import OutcomeValidation
+from bayes_edu.models.stratification.graph import build_graph
+from bayes_edu.models.stratification.sampler.binding import tuned_sampler
 from bayes_edu.output.tables import PROB
-from bayes_edu.priors import Prior, Priors
+from bayes_edu.priors import Priors
 
 
 class LatentPrincipalStratification(Model[StratificationFit]):
@@ -54,15 +58,31 @@ class LatentPrincipalStratification(Model[StratificationFit]):
     block
         The column of randomization blocks, each of which has its own mean outcome.
     measurement
-        ``"rasch"``, or ``"2pl"`` to give each item a discrimination.
+        ``"rasch"``, or ``"2pl"`` to give each item a discrimination. ``"auto"`` takes the second
+        if any item gives partial credit.
     effect
         ``"linear"`` or ``"quadratic"`` in the trait.
+    family
+        ``"auto"`` reads floors, ceilings, ordered levels and heavy tails from the outcome, and
+        judges the slope on a latent scale. ``"normal"`` is the paper's model; ``"ordinal"`` and
+        ``"continuous"`` overrule the reading.
+    control_label
+        The control arm's label, or several to pool. Every other label is then a treated arm.
+    nested
+        Whether labels restart, as classes 1 to 3 in every school do: True for groups listed
+        outermost first, False for crossed ones, or a dict such as ``{"class": "school"}``.
+    repeats
+        ``"auto"`` counts copies of a response once; ``"attempts"`` counts every row.
+    drop_items
+        Items to leave out. ``"auto"`` leaves out those that run against the rest.
+    top_scores
+        For items scored 0, 1, 2 and so on, the top score by item, if some score never occurs.
     categorical
         Those covariates whose numbers stand for categories.
     treated_label, mastered_label
         The label that counts as 1, where the two labels have no natural order.
     priors
-        Changes to ``model.priors``, in the outcome's units and logits: ``{"effect_slope": 5}``.
+        Changes to ``model.priors``, in latent units and logits: ``{"effect_slope": 5}``.
     """
 
     title = "Latent principal stratification"
@@ -73,6 +93,7 @@ class LatentPrincipalStratification(Model[StratificationFit]):
     )
     private_dims = ("student", "level", "block", "tested_student", "log_row")
     monitors = ("sample_trait_mean",)
+    plain_names = PLAIN_NAMES
     fit_class = StratificationFit
 
     def __init__(
@@ -88,8 +109,14 @@ class LatentPrincipalStratification(Model[StratificationFit]):
         groups: Sequence[str] = (),
         block: str | None = None,
         *,
-        measurement: str = "rasch",
+        measurement: str = "auto",
         effect: str = "linear",
+        family: Any = "auto",
+        control_label: Any = None,
+        nested: Any = None,
+        repeats: str = "auto",
+        drop_items: Any = "auto",
+        top_scores: Any = None,
         categorical: Sequence[str] = (),
         treated_label: Any = None,
         mastered_label: Any = None,
@@ -106,74 +133,65 @@ class LatentPrincipalStratification(Model[StratificationFit]):
             "covariates": column_list("covariates", covariates),
             "groups": column_list("groups", groups),
             "block": None if block is None else column_list("block", [block])[0],
-            "measurement": one_of("measurement", str(measurement).casefold(), ("rasch", "2pl")),
             "effect": one_of("effect", effect, ("linear", "quadratic")),
             "categorical": column_list("categorical", categorical),
+            "repeats": one_of("repeats", repeats, ("auto", "attempts")),
+            "nested": nested,
+            "drop_items": drop_items,
+            "top_scores": top_scores,
         }
+        measurement = one_of("measurement", str(measurement).casefold(), ("auto", "rasch", "2pl"))
         own = {role: options[role] for role in ("student", "treatment", "outcome", "covariates")}
         distinct_roles(**own, groups=options["groups"])
         distinct_roles(**own, block=options["block"])
         distinct_roles(**{role: options[role] for role in ("student", "item", "response")})
 
-        frame = clean_students(roster, options, treated_label)
+        whole_number("The number of students", len(roster), 1, MAX_STUDENTS)
+        roster = roster.without_blank_rows([student, treatment, outcome])
+        arms = Arms.learn(roster, treatment, control_label)
+        scores, labels = read_scores(roster, outcome)
+        frame, nesting = clean_students(
+            roster, scores.rename(outcome), options, arms, treated_label
+        )
         wide = item is None or not {item, response} & {*responses.columns, *responses.index.names}
-        long, who = clean_responses(logs, frame, options, wide, mastered_label)
+        ids, arm = frame[student], arms.read(Table(frame, "students"))
+        worked = clean_logs(logs, ids, arm, options, wide, mastered_label)
+        long = {
+            student: ids.array.take(worked.student),
+            options["item"]: worked.labels.take(worked.item),
+        }
+        long = pd.DataFrame(long | {options["response"]: worked.score})
         self.tables = {"students": frame, "responses": long}
-        self.trial = trial = Trial(frame, who, long[options["item"]], options, summary)
+        self.trial = trial = Trial(frame, arms, nesting, worked, options, summary)
         self.observed = {
             "outcome": frame[outcome].to_numpy()[trial.tested],
-            "response": long[options["response"]].to_numpy(),
+            "response": worked.score,
         }
         self.observed_dims = {"outcome": ("tested_student",), "response": ("log_row",)}
-        ids = np.asarray(frame[student])
-        self.coords = {
-            "student": ids,
-            "tested_student": ids[trial.tested],
-            "log_row": np.arange(len(long)),
-            "item": trial.items,
-            "arm": list(ARMS),
-            "covariate": trial.design.names,
-            "grouping": [str(group.column) for group in trial.groups],
-            "level": [f"{g.column}={label}" for g in trial.groups for label in g.labels],
-            "block": trial.block.labels if trial.block else [],
+        self.family = choose_family(family, self.observed["outcome"], labels, summary)
+        if measurement == "auto":
+            measurement = "2pl" if worked.top_scores else "rasch"
+        options |= {
+            "measurement": measurement,
+            "family": self.family.to_json(),
+            "control_label": list(arms.control) or None,
+            "nested": nesting.option,
+            "repeats": "attempts",
+            "drop_items": list(worked.dropped),
+            "top_scores": worked.top_scores,
         }
-        self.priors = Priors(self._default_priors(), priors)
+        self.specification = Specification(
+            trial, self.family, np.asarray(ids), effect == "quadratic", measurement == "2pl"
+        )
+        self.coords = self.specification.coords
+        self.priors = Priors(self.specification.default_priors(), priors)
         for name in trial.repeating(self.observed["outcome"]):
             summary.caution(f"Covariate {name}", 1, "it repeats the outcome, leaving no effect")
 
-    def _default_priors(self) -> dict[str, Prior]:
-        mean, sd = self.observed["outcome"].mean(), self.observed["outcome"].std()
-
-        def normal(meaning: str, sigma: float) -> Prior:
-            return Prior("Normal", meaning, sigma=sigma)
-
-        priors = {
-            "effect_intercept": normal("the effect at a trait of 0", sd),
-            "effect_slope": normal("the change in the effect for one logit of the trait", sd / 2),
-            "effect_curvature": normal("the effect's coefficient of the squared trait", sd / 4),
-            "control_slope": normal("the change in the control outcome for one logit", sd),
-            "intercept": Prior("Normal", "the mean control outcome", mu=mean, sigma=2.5 * sd),
-            "standardized_outcome_coefficients": normal("outcome for one SD of a covariate", sd),
-            "block_effect": normal("a block's own mean outcome, less the intercept", sd),
-            "outcome_group_sd": Prior("HalfNormal", "the SD of groups' outcomes", sigma=sd / 2),
-            "outcome_sd": Prior("HalfNormal", "each arm's residual SD", sigma=sd),
-            "standardized_trait_coefficients": normal("logits for one SD of a covariate", 1),
-            "trait_group_sd": Prior("HalfNormal", "the SD of groups' traits", sigma=0.75),
-            "trait_sd": Prior("LogNormal", "the trait's residual SD", mu=0, sigma=0.75),
-            "difficulty_mean": normal("the mean difficulty of items", 2.5),
-            "difficulty_sd": Prior("LogNormal", "the SD of difficulties", mu=0, sigma=0.75),
-            "log_discrimination_raw": normal("an item's log discrimination, before centring", 0.5),
-        }
-        options = self.options
-        unused = {
-            "effect_curvature": options["effect"] == "linear",
-            "log_discrimination_raw": options["measurement"] == "rasch",
-            "block_effect": options["block"] is None,
-        }
-        for side in ("trait", "outcome"):
-            unused[f"standardized_{side}_coefficients"] = not options["covariates"]
-            unused[f"{side}_group_sd"] = not options["groups"]
-        return {name: prior for name, prior in priors.items() if not unused.get(name)}
+    @classmethod
+    def _format_1_arguments(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+        as_fitted = {"family": "normal", "nested": False, "repeats": "attempts", "drop_items": []}
+        return arguments | as_fitted
 
     @property
     def outcome_label(self) -> str:
@@ -182,69 +200,37 @@ class LatentPrincipalStratification(Model[StratificationFit]):
         return self.tables["students"].attrs["labels"].get(outcome, str(outcome))
 
     @property
+    def latent_label(self) -> str:
+        """What the slope and the effect curve are measured on."""
+        return "latent " * (not self.family.plain) + self.outcome_label
+
+    @property
     def pooled_sd(self) -> float:
         """The SD of the outcome within arms, which is the unit of standardized effects."""
-        outcome, arm = self.observed["outcome"], self.trial.arm[self.trial.tested]
-        deviations = outcome - (np.bincount(arm, outcome) / np.bincount(arm))[arm]
-        return float(np.sqrt(deviations @ deviations / (outcome.size - 2)))
+        return self.specification.pooled_sd(self.observed["outcome"])
 
     def to_pymc(self) -> pm.Model:
         """Return a fresh, ordinary, generative PyMC model with named dims."""
-        trial, tested = self.trial, pt.constant(np.flatnonzero(self.trial.tested))
-
-        def variable(name: str, dims: str | None = None) -> Any:
-            return self.priors[name].variable(name, dims=dims)
-
-        def predictor(side: str) -> Any:
-            total = pt.zeros(trial.arm.size)
-            if trial.design.names:
-                coefficients = variable(f"standardized_{side}_coefficients", "covariate")
-                total += pt.dot(trial.covariates, coefficients)
-            if trial.groups:
-                raw = pm.Normal(f"{side}_group_raw", dims="level")
-                total += pt.dot(
-                    raw[pt.constant(trial.level)], variable(f"{side}_group_sd", "grouping")
-                )
-            return total
-
-        with pm.Model(coords={dim: x for dim, x in self.coords.items() if len(x)}) as graph:
-            trait = pm.Normal("trait", predictor("trait"), variable("trait_sd"), dims="student")
-            population = variable("difficulty_mean"), variable("difficulty_sd")
-            difficulty = pm.Normal("item_difficulty", *population, dims="item")
-            logit = trait[pt.constant(trial.student)] - difficulty[pt.constant(trial.item)]
-            if self.options["measurement"] == "2pl":
-                raw = variable("log_discrimination_raw", "item")
-                logit *= pt.exp(raw - raw.mean())[pt.constant(trial.item)]
-            responses = self.observed["response"]
-            pm.Bernoulli("response", logit_p=logit, observed=responses, dims="log_row")
-
-            effect = variable("effect_intercept") + variable("effect_slope") * trait
-            if self.options["effect"] == "quadratic":
-                effect += variable("effect_curvature") * trait**2
-            mean = variable("intercept") + predictor("outcome") + variable("control_slope") * trait
-            if trial.block:
-                mean += variable("block_effect", "block")[pt.constant(trial.block.index)]
-            pm.Normal(
-                "outcome",
-                (mean + trial.arm * effect)[tested],
-                variable("outcome_sd", "arm")[pt.constant(trial.arm[trial.tested])],
-                observed=self.observed["outcome"],
-                dims="tested_student",
-            )
-        return graph
+        return build_graph(self.specification, self.priors, self.observed)
 
     def _sampler(self) -> Sampler:
-        return tuned_sampler(self)
+        return tuned_sampler(self.specification, self.priors, self.observed)
 
     def _reported(self, draws: xr.Dataset) -> xr.Dataset:
-        return quantities.reported(self, draws)
+        return quantities.reported(self.specification, self.pooled_sd, draws)
 
     def _identify(self, run: Run) -> tuple[xr.Dataset, xr.Dataset]:
-        return quantities.population(self, run.draws), quantities.people(self, run.joint)
+        population = quantities.population(self.specification, self.pooled_sd, run.draws)
+        return population, quantities.people(self.specification, run.joint)
 
     def _statistics(self, outcomes: Values) -> Statistics:
-        of_outcomes = statistics.of_outcomes(self.trial, outcomes["outcome"])
-        return of_outcomes | statistics.of_responses(self.trial, outcomes["response"])
+        outcome = outcomes["outcome"]
+        of_scale = {} if self.family.plain else self.family.statistics(outcome)
+        of_outcomes = checks.of_outcomes(self.trial, outcome) | of_scale
+        return of_outcomes | checks.of_responses(self.trial, outcomes["response"])
+
+    def _discrete(self, name: str) -> Any:
+        return name == "response" or self.family.discrete(self.observed[name])
 
     def _tables_with(self, outcomes: Values) -> dict[str, pd.DataFrame]:
         students, responses = (self.tables[x].copy(deep=False) for x in ("students", "responses"))
@@ -258,26 +244,12 @@ class LatentPrincipalStratification(Model[StratificationFit]):
         return OutcomeValidation(self)
 
     def _methods(self) -> str:
-        trial = self.trial
-        measurement = (
-            "a Rasch model"
-            if self.options["measurement"] == "rasch"
-            else "a two-parameter logistic model, whose discriminations had geometric mean 1"
-        )
-        terms = [*trial.design.names, *(f"random {g.column} effects" for g in trial.groups)]
-        shared = f" Both equations included {', '.join(terms)}." if terms else ""
-        blocks = f" Each {trial.block.column} had its own mean outcome." if trial.block else ""
-        return (
-            f"Treated students' responses measured a latent trait through {measurement}. The "
-            f"trait was normal, with the same distribution in both arms. {self.outcome_label} was "
-            "normal with an SD for each arm, linear in the trait under control, and with a "
-            f"treatment effect that was {self.options['effect']} in the trait.{shared}{blocks} "
-            "Covariates were assumed to have the same direct effects in both arms, and missing "
-            "outcomes to be missing at random. The average effect is the mean over all "
-            "randomized students, and standardized effects use the pooled SD of the outcome."
-        )
+        return methods(self.specification, self.outcome_label)
 
-    def design_based(self, prob: float = PROB) -> pd.Series:
+    def _design_based(self, prob: float, adjust: bool) -> pd.DataFrame:
+        return design_based(self.trial, self.observed["outcome"], prob, adjust)
+
+    def design_based(self, prob: float = PROB, adjust: bool = False) -> pd.Series | pd.DataFrame:
         """Estimate the average effect from randomization alone: the difference in means.
 
         It is taken within blocks, and its standard error allows for the unit of randomization.
@@ -286,25 +258,37 @@ class LatentPrincipalStratification(Model[StratificationFit]):
         ----------
         prob
             The confidence level of the t interval.
+        adjust
+            Whether to adjust for the covariates, with slopes for each arm (Lin 2013).
 
         Returns
         -------
-        Series
-            The estimate as ``mean``, its standard error as ``sd``, ``lower`` and ``upper``.
+        Series, or a DataFrame with a row for each of several treated arms
+            The estimate as ``mean``, its standard error as ``sd``, ``lower`` and ``upper``, and
+            how many ``units`` of randomization it rests on, out of ``all_units``.
         """
-        return design_based(self.trial, self.observed["outcome"], prob)
+        table = self._design_based(prob, bool(adjust))
+        return table if self.trial.several else table.iloc[0].rename(NAMES[bool(adjust)])
+
+    def classical(self, prob: float = PROB) -> pd.DataFrame:
+        """Return ``design_based()`` without and, if there are covariates, with adjustment."""
+        kinds = (False, True) if self.trial.design.names else (False,)
+        table = pd.concat({NAMES[adjust]: self._design_based(prob, adjust) for adjust in kinds})
+        return table if self.trial.several else table.droplevel("arm")
 
     def attrition(self) -> pd.DataFrame:
         """Return, for each arm, the number of students, and the number and share untested."""
-        arm = self.trial.arm
+        arm, names = self.trial.arm, self.trial.names
         counts = {
             "students": np.bincount(arm),
-            "missing": np.bincount(arm[~self.trial.tested], minlength=2),
+            "missing": np.bincount(arm[~self.trial.tested], minlength=len(names)),
         }
-        table = pd.DataFrame(counts, pd.Index(ARMS, name="arm"))
+        table = pd.DataFrame(counts, pd.Index(names, name="arm"))
         return table.assign(share=table["missing"] / table["students"])
 
-    def placebo(self, size: float = 0.2, prob: float = PROB, **options: Any) -> CheckResult:
+    def placebo(
+        self, size: float = 0.2, prob: float = PROB, arm: Any = None, **options: Any
+    ) -> CheckResult:
         """Refit with a copy of the treated arm as control, adding four known effects in turn.
 
         The effects are none, a random one, one linear in the trait and a quadratic one.
@@ -316,7 +300,9 @@ class LatentPrincipalStratification(Model[StratificationFit]):
             the trait.
         prob
             The probability in each interval.
+        arm
+            Which of several arms with logs to copy; by default the first.
         **options
             ``random_seed``, ``cores`` and ``progressbar``, and any argument of ``fit``.
         """
-        return placebo(self, size, prob, options)
+        return placebo(self, size, prob, arm, options)

@@ -1,19 +1,51 @@
 """The plots of latent principal stratification."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayes_edu.models.stratification.trial import ARMS
-from bayes_edu.output.figures import BLUE, GREY, ORANGE, RED, Plot, forest, new_plot, plain, styled
+from bayes_edu.output.figures import (
+    BLUE,
+    COLOURS,
+    GREY,
+    ORANGE,
+    RED,
+    Plot,
+    forest,
+    new_plot,
+    plain,
+    styled,
+)
 from bayes_edu.output.tables import intervals
 
 _TRAIT = "trait (logits)"
 _DRAWS_SHOWN = 60
 _MOST_NAMED_ITEMS = 40
-_ARM_STYLES = {"control": (ORANGE, "--"), "treated": (BLUE, "-")}
+
+type ByArm[T] = Mapping[str, T]
+
+
+def _styles() -> Iterator[tuple[str, str]]:
+    """Yield the colour and line of the control arm, then those of the others."""
+    yield ORANGE, "--"
+    for style in cycle(("-", "-.", ":")):
+        yield from ((colour, style) for colour in COLOURS if colour != ORANGE)
+
+
+def _joined(tables: ByArm[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(tables, names=["panel"]) if len(tables) > 1 else next(iter(tables.values()))
+
+
+def _panels(tables: ByArm[pd.DataFrame], columns: int = 2) -> tuple[Plot, list[Axes]]:
+    """Start a figure with a panel for each table, titled if there are several."""
+    size = (4.2, 3.4) if len(tables) > 1 else (5.5, 3.7)
+    plot, panels = new_plot(_joined(tables), len(tables), columns, size)
+    for axes, title in zip(panels, tables if len(tables) > 1 else (), strict=False):
+        axes.set_title(plain(title))
+    return plot, panels
 
 
 def _curve_table(draws: pd.DataFrame, prob: float) -> pd.DataFrame:
@@ -36,25 +68,31 @@ def _legend_below(plot: Plot, axes: Axes) -> None:
 
 
 @styled
-def effect_plot(draws: pd.DataFrame, prob: float, label: str) -> Plot:
-    """Draw the effect curve, from its draws at each value of the trait."""
-    plot, (axes,) = new_plot(_curve_table(draws, prob), size=(5.5, 3.8))
-    _draw_effect(axes, draws, prob, label)
-    _legend_below(plot, axes)
+def effect_plot(curves: ByArm[tuple[pd.DataFrame, str]], prob: float) -> Plot:
+    """Draw effect curves, each from its draws at each value of the trait and its scale's label."""
+    plot, panels = _panels({name: _curve_table(x, prob) for name, (x, _) in curves.items()})
+    for axes, (draws, label) in zip(panels, curves.values(), strict=True):
+        _draw_effect(axes, draws, prob, label)
+    _legend_below(plot, panels[0])
     return plot
 
 
 @styled
-def share_plot(share: pd.DataFrame, trait: pd.DataFrame, prob: float, label: str) -> Plot:
+def share_plot(
+    shares: ByArm[pd.DataFrame], traits: ByArm[pd.DataFrame], prob: float, label: str
+) -> Plot:
     """Draw the effect along the observed share beside the effect along the trait."""
-    curves = {"observed share": share, "latent trait": trait}
-    tables = {name: _curve_table(draws, prob) for name, draws in curves.items()}
-    plot, panels = new_plot(pd.concat(tables, names=["stratified on", "value"]), 2, size=(4, 3.6))
-    panels[1].sharey(panels[0])
-    for axes, draws in zip(panels, curves.values(), strict=True):
-        _draw_effect(axes, draws, prob, label)
-    panels[0].set_xlabel("observed share mastered")
-    _legend_below(plot, panels[0])
+    curves = {
+        f"{arm}: " * (len(shares) > 1) + name: (source[arm], label)
+        for arm in shares
+        for name, source in (("observed share", shares), ("latent trait", traits))
+    }
+    plot = effect_plot(curves, prob)
+    plot.table = plot.table.rename_axis(["stratified on", "value"])
+    for axes in plot.axes[1:]:
+        axes.sharey(plot.axes[0])
+    for axes in plot.axes[::2]:
+        axes.set_xlabel("observed share mastered")
     return plot
 
 
@@ -75,49 +113,59 @@ def placebo_plot(
 
 
 @styled
-def outcomes_plot(table: pd.DataFrame, label: str) -> Plot:
-    """Draw both potential-outcome lines with their intervals."""
-    plot, (axes,) = new_plot(table, size=(5.5, 3.6))
-    for arm, (colour, style) in _ARM_STYLES.items():
-        line = table.loc[arm]
-        axes.fill_between(line.index, line["lower"], line["upper"], color=colour, alpha=0.2, lw=0)
-        axes.plot(line["mean"], style, color=colour, linewidth=2, label=f"if {arm}")
-    axes.set(xlabel=_TRAIT, ylabel=f"expected {plain(label, 30)}")
-    axes.legend()
+def outcomes_plot(tables: ByArm[pd.DataFrame], label: str) -> Plot:
+    """Draw both potential-outcome lines along each trait, in the outcome's units."""
+    plot, panels = _panels(tables)
+    for axes, table in zip(panels, tables.values(), strict=True):
+        prefix = "outcome_" if "outcome_mean" in table else ""
+        for arm, (colour, style) in zip(table.index.unique("arm"), _styles(), strict=False):
+            mean, lower, upper = (table.loc[arm][prefix + x] for x in ("mean", "lower", "upper"))
+            axes.fill_between(mean.index, lower, upper, color=colour, alpha=0.2, lw=0)
+            axes.plot(mean, style, color=colour, linewidth=2, label=f"if {plain(arm, 30)}")
+        axes.set(xlabel=_TRAIT, ylabel=f"expected {plain(label, 30)}")
+        axes.legend()
     return plot
 
 
-def _histograms(table: pd.DataFrame, label: str) -> Plot:
-    plot, (axes,) = new_plot(table, size=(5.5, 3.4))
-    edges = [*table.index.left, table.index.right[-1]]
-    for name, (colour, style) in zip(table, _ARM_STYLES.values(), strict=True):
-        axes.stairs(table[name], edges, color=colour, linestyle=style, linewidth=1.6, label=name)
-    axes.set(xlabel=label, ylabel="density")
-    _legend_below(plot, axes)
+def _histograms(tables: ByArm[pd.DataFrame], label: str) -> Plot:
+    plot, panels = _panels(tables)
+    for axes, table in zip(panels, tables.values(), strict=True):
+        edges = [*table.index.left, table.index.right[-1]]
+        for name, (colour, style) in zip(table, _styles(), strict=False):
+            axes.stairs(table[name], edges, color=colour, ls=style, lw=1.6, label=plain(name, 30))
+        axes.set(xlabel=label, ylabel="density")
+    _legend_below(plot, panels[0])
     return plot
 
 
 @styled
-def traits_plot(draws: np.ndarray, arm: np.ndarray) -> Plot:
-    """Draw the trait's distribution in each arm, pooled over (draw, student)."""
-    edges = np.histogram_bin_edges(draws.astype(float), 40)
-    densities = {
-        name: np.histogram(draws[:, arm == z], edges, density=True)[0]
-        for z, name in enumerate(ARMS)
-    }
-    return _histograms(pd.DataFrame(densities, pd.IntervalIndex.from_breaks(edges)), _TRAIT)
+def traits_plot(traits: ByArm[np.ndarray], arm: np.ndarray, names: tuple[str, ...]) -> Plot:
+    """Draw each trait's distribution in each arm, pooled over (draw, student)."""
+    tables = {}
+    for title, draws in traits.items():
+        edges = np.histogram_bin_edges(draws.astype(float), 40)
+        densities = {
+            name: np.histogram(draws[:, arm == z], edges, density=True)[0]
+            for z, name in enumerate(names)
+        }
+        tables[f"trait under {title}"] = pd.DataFrame(
+            densities, pd.IntervalIndex.from_breaks(edges)
+        )
+    return _histograms(tables, _TRAIT)
 
 
 @styled
-def prior_plot(slope: np.ndarray, weights: np.ndarray, label: str) -> Plot:
-    """Draw the slope's posterior, and the same draws weighted to a tighter prior."""
-    edges = np.histogram_bin_edges(slope, 30)
-    densities = {
-        name: np.histogram(slope, edges, weights=weight, density=True)[0]
-        for name, weight in (("with prior SDs halved", weights), ("posterior", None))
-    }
-    table = pd.DataFrame(densities, pd.IntervalIndex.from_breaks(edges))
-    return _histograms(table, f"slope of the effect ({plain(label, 30)} for one logit)")
+def prior_plot(slopes: ByArm[tuple[np.ndarray, np.ndarray]], label: str) -> Plot:
+    """Draw each slope's posterior, and the same draws weighted to a tighter prior."""
+    tables = {}
+    for arm, (slope, weights) in slopes.items():
+        edges = np.histogram_bin_edges(slope, 30)
+        densities = {
+            name: np.histogram(slope, edges, weights=weight, density=True)[0]
+            for name, weight in (("with prior SDs halved", weights), ("posterior", None))
+        }
+        tables[arm] = pd.DataFrame(densities, pd.IntervalIndex.from_breaks(edges))
+    return _histograms(tables, f"slope of the effect ({plain(label, 30)} for one logit)")
 
 
 @styled
@@ -152,10 +200,10 @@ def work_plot(table: pd.DataFrame) -> Plot:
 @styled
 def held_out_plot(predictions: pd.DataFrame, label: str) -> Plot:
     """Draw held-out outcomes against their predictions, for each arm."""
-    plot, panels = new_plot(predictions, 2, size=(3.6, 3.4))
-    for axes, (arm, (colour, _)) in zip(panels, _ARM_STYLES.items(), strict=True):
-        rows = predictions[predictions["arm"] == arm]
+    arms = predictions.groupby("arm")
+    plot, panels = new_plot(predictions, len(arms), size=(3.6, 3.4))
+    for axes, (arm, rows), (colour, _) in zip(panels, arms, _styles(), strict=False):
         axes.plot(rows["mean"], rows["observed"], ".", color=colour, alpha=0.4, markersize=4)
         axes.axline((rows["mean"].mean(),) * 2, slope=1, color=GREY, linewidth=0.8)
-        axes.set(title=arm, xlabel="held-out prediction", ylabel=plain(label, 30))
+        axes.set(title=plain(arm), xlabel="held-out prediction", ylabel=plain(label, 30))
     return plot

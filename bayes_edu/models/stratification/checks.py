@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from bayes_edu.models.stratification.trial import ARMS, Trial
+from bayes_edu.models.stratification.data.screening import item_rest_correlations
+from bayes_edu.models.stratification.data.trial import Trial
 
 type Statistics = dict[str, float | pd.Series]
 
@@ -22,12 +23,12 @@ def of_outcomes(trial: Trial, outcome: np.ndarray) -> Statistics:
 
     Its levels are numbered in the order of their labels, which may be teachers' names.
     """
-    arms = [outcome[trial.arm[trial.tested] == arm] for arm in (0, 1)]
-    skews = [np.mean((x - x.mean()) ** 3) / x.std() ** 3 for x in arms]
+    arms = [outcome[trial.arm[trial.tested] == arm] for arm in range(len(trial.names))]
+    skews = [np.mean((x - x.mean()) ** 3) / (x.std() ** 3 or 1) for x in arms]
     statistics: Statistics = {
-        "outcome mean by arm": pd.Series([x.mean() for x in arms], ARMS),
-        "outcome SD by arm": pd.Series([x.std() for x in arms], ARMS),
-        "outcome skewness by arm": pd.Series(skews, ARMS),
+        "outcome mean by arm": pd.Series([x.mean() for x in arms], trial.names),
+        "outcome SD by arm": pd.Series([x.std() for x in arms], trial.names),
+        "outcome skewness by arm": pd.Series(skews, trial.names),
     }
     for group in trial.groups[:1]:
         means = pd.Series(outcome).groupby(group.index[trial.tested] + 1).mean()
@@ -36,34 +37,23 @@ def of_outcomes(trial: Trial, outcome: np.ndarray) -> Statistics:
     return statistics
 
 
-def _item_rest_correlations(trial: Trial, response: np.ndarray, shares: np.ndarray) -> pd.Series:
-    """Correlate each much-worked item with the share mastered of the others.
-
-    These show items that discriminate more or less than the model allows.
-    """
-    worked = trial.worked[trial.student]
-    rest = (shares[trial.student] * worked - response) / np.maximum(worked - 1, 1)
-    counts = np.bincount(trial.item, worked > 1)
-    x, y, xy, yy = (
-        np.bincount(trial.item, (worked > 1) * values) / np.maximum(counts, 1)
-        for values in (response, rest, response * rest, rest**2)
-    )
-    variances = x * (1 - x) * (yy - y**2)
-    usable = (counts >= _FEWEST_RESPONSES) & (variances > 1e-12)
-    return pd.Series((xy - x * y)[usable] / np.sqrt(variances[usable]), trial.items[usable])
+def _item_rest_correlations(trial: Trial, credit: np.ndarray) -> pd.Series:
+    """Correlate each much-worked item with the others, to show misfitting discriminations."""
+    values, counts = item_rest_correlations(trial.student, trial.item, credit, trial.top.size)
+    usable = (counts >= _FEWEST_RESPONSES) & ~np.isnan(values)
+    return pd.Series(values[usable], trial.items[usable])
 
 
 def of_responses(trial: Trial, response: np.ndarray) -> Statistics:
     """Describe the totals of items and of students, and how mastery goes with work done."""
-    measured = trial.worked > 0
-    shares = trial.student_means(response)
-    share = shares[measured]
+    measured, credit = trial.worked > 0, trial.credit(response)
+    share = trial.student_means(credit)[measured]
     bins = np.bincount(np.digitize(share, _SHARE_EDGES), minlength=len(_SHARE_BINS))
     return {
         "item totals": pd.Series(np.bincount(trial.item, response), trial.items),
         "students by share mastered": pd.Series(bins, _SHARE_BINS),
         "SD of student totals": (share * trial.worked[measured]).std(),
         "SD of student shares": share.std(),
-        "item-rest correlations": _item_rest_correlations(trial, response, shares),
+        "item-rest correlations": _item_rest_correlations(trial, credit),
         "correlation of share and items worked": _correlation(share, trial.worked[measured]),
     }

@@ -11,7 +11,6 @@ from bayes_edu.checks.cross_validation import assign_folds
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.checks.runner import Replicate
 from bayes_edu.models.stratification.plots import held_out_plot
-from bayes_edu.models.stratification.trial import ARMS
 from bayes_edu.output.tables import PROB, number
 
 if TYPE_CHECKING:
@@ -38,9 +37,9 @@ class OutcomeValidation:
         students.loc[rows, column] = np.nan
         fit = replicate.fit(model._rebuilt({"students": students}))
         arm = model.trial.arm
-        return (fit.predict(target="outcome").iloc[rows]).assign(
+        return pd.DataFrame(fit.predict(target="outcome").iloc[rows]).assign(
             observed=model.observed["outcome"][held_out],
-            arm=np.take(ARMS, arm[rows]),
+            arm=np.take(model.trial.names, arm[rows]),
             arm_mean=students[column].groupby(arm).mean().to_numpy()[arm[rows]],
         )
 

@@ -1,0 +1,1 @@
+"""Further analyses of a trial or of its fit."""
