@@ -17,6 +17,7 @@ import pytest
 import xarray as xr
 
 import bayes_edu as be
+from bayes_edu.checks.criterion import z_limit
 from bayes_edu.inference.chains import Chains
 from bayes_edu.inference.draws import spaced
 from tests.cases import NAMES, case
@@ -251,9 +252,15 @@ def test_format_1_still_opens_and_predicts(name):
     fit = be.load(Path(__file__).parent / "fixtures" / f"{name}-format-1.nc")
     expected = np.loadtxt(Path(__file__).parent / "fixtures" / f"{name}-format-1.txt")
     predictions = fit.predict(case(name).new()).select_dtypes("number")
+    # Monte Carlo errors in units of sd / sqrt(draws), for normal draws and 90% intervals.
+    errors = {"mean": 1, "sd": 0.71, "lower": 2.11, "upper": 2.11}
+    tolerance = 1e-4 * (1 + predictions.abs())
+    for column, error in errors.items():
+        draws = fit.raw.sizes["chain"] * fit.raw.sizes["draw"]
+        tolerance[column] += z_limit(expected.size) * error * predictions["sd"] * (2 / draws) ** 0.5
     if name == "latent_block":  # its table had no sd then
-        predictions = predictions.drop(columns="sd", errors="ignore")
-    np.testing.assert_allclose(predictions, expected, rtol=1e-4, atol=1e-4)
+        predictions, tolerance = (table.drop(columns="sd") for table in (predictions, tolerance))
+    np.testing.assert_array_less(np.abs(predictions.to_numpy() - expected), tolerance)
     assert len(fit.summary())
 
 

@@ -11,12 +11,13 @@ from nbclient import NotebookClient
 
 import bayes_edu as be
 from tests.cases import NAMES, case
+from tests.surveys.simulated import write_manual_files
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("models/*.md"))]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 # These pages read files that users bring; tests/readers covers their calls.
-NEEDS_USERS_FILES = {"files.md", "timss.md"}
+NEEDS_USERS_FILES = {"files.md"}
 
 
 def short(path):
@@ -28,6 +29,8 @@ def short(path):
 def test_examples_run(page, tmp_path, monkeypatch):
     (tmp_path / "data").symlink_to(ROOT / "data")
     monkeypatch.chdir(tmp_path)
+    if page.name == "timss.md":
+        write_manual_files(tmp_path)
     blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
     if not blocks:
         pytest.skip("no examples")
