@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.special import betaln, gammaln
 
 import bayes_edu as be
-from benchmarks.harness import Measure, Workload, time_fit, time_peer
+from benchmarks.harness import Claim, Measure, Workload, time_fit, time_peer
 
 ECPE = Path(os.environ.get("BAYES_EDU_DATA", Path(__file__).parents[2] / "shared/data"), "ecpe.csv")
 
@@ -114,6 +114,49 @@ if ECPE.is_file():
     WORKLOADS.append(
         Workload("ECPE: 2,922 x 28, choosing the sizes", "sparsebm", 10, ecpe, whole_fit, sparsebm)
     )
+
+
+def beyond_ability(answers, seed):
+    fit = be.LatentBlockModel(answers).fit(random_seed=seed, cores=1, progressbar=False)
+    return fit.beyond_ability().passed
+
+
+def groups_predict_better(answers, seed):
+    result = be.LatentBlockModel(answers).cross_validate(
+        random_seed=seed, cores=1, progressbar=False
+    )
+    return "groups predict better" in result.verdict
+
+
+def smooth(seed, ability_sd, slope_sd, profile=0.0):
+    """Seeded by the variant too, so that no two variants share their data."""
+    seed = [seed, int(10 * ability_sd), int(100 * slope_sd)]
+    return be.datasets.smooth_test(500, 24, ability_sd, slope_sd, profile, random_seed=seed)
+
+
+SMOOTH = {
+    f"{name}, ability SD {sd}": partial(smooth, ability_sd=sd, slope_sd=slope_sd)
+    for name, slope_sd in (("Rasch", 0.0), ("2PL", 0.35))
+    for sd in (1.2, 2.2)
+}
+CLAIMS = [
+    *(Claim(f"Smooth test: {x}", "at most 7 in 80", SMOOTH[x], beyond_ability) for x in SMOOTH),
+    *(
+        Claim(
+            f"With profiles: {x}",
+            "at least 18 in 20",
+            partial(SMOOTH[x], profile=0.8),
+            beyond_ability,
+        )
+        for x in SMOOTH
+    ),
+    *(
+        Claim(
+            f"Cross-validation favours groups: {x}", "at most 10%", SMOOTH[x], groups_predict_better
+        )
+        for x in SMOOTH
+    ),
+]
 
 SCALE = {
     "Placement test: 137 x 33": lambda: be.LatentBlockModel(placement(1)),

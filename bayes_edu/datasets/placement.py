@@ -1,4 +1,4 @@
-"""Simulated answers to a language placement test."""
+"""Simulated answers to tests: from groups, and from one ability scale."""
 
 from typing import Any
 
@@ -22,6 +22,11 @@ def _labels(shares: np.ndarray, count: int, exact: bool, rng: np.random.Generato
     if exact:
         return rng.permutation(shares.cumsum().searchsorted((np.arange(count) + 0.5) / count))
     return rng.choice(len(shares), count, p=shares)
+
+
+def _names(side: str, letter: str, count: int) -> pd.Index:
+    numbers = range(1, whole_number(f"{side}s", count) + 1)
+    return pd.Index([f"{letter}{n:0{len(str(count))}}" for n in numbers], name=side)
 
 
 def placement_test(
@@ -70,7 +75,7 @@ def placement_test(
     student_group, item_group = (
         pd.Series(
             _labels(weight / weight.sum(), whole_number(f"{name}s", count), exact_shares, rng),
-            pd.Index([f"{letter}{n + 1:0{len(str(count))}}" for n in range(count)], name=name),
+            _names(name, letter, count),
         )
         for name, letter, count, weight in zip(
             ("student", "item"), "SQ", (students, items), weights, strict=True
@@ -83,3 +88,37 @@ def placement_test(
         answers = answers.mask(missed)
     truth = {"student_group": student_group, "item_group": item_group, "block_probability": blocks}
     return (answers, truth) if return_truth else answers
+
+
+def smooth_test(
+    students: int = 500,
+    items: int = 24,
+    ability_sd: float = 1.2,
+    slope_sd: float = 0.0,
+    profile: float = 0.0,
+    random_seed: Any = 0,
+) -> pd.DataFrame:
+    """Simulate right and wrong answers from one normal ability scale, without any groups.
+
+    Parameters
+    ----------
+    students, items
+        How many of each. Difficulties are standard normal.
+    ability_sd
+        The spread of ability, in logits.
+    slope_sd
+        The spread of the items' log discriminations: 0 gives a Rasch model, and more a 2PL.
+    profile
+        Logits that the first half of the students gain on every other item, and lose on the rest.
+        The second half do the opposite.
+    random_seed
+        The same seed gives the same answers.
+    """
+    rng = np.random.default_rng(random_seed)
+    rows, columns = _names("student", "S", students), _names("item", "Q", items)
+    logits = rng.normal(0, ability_sd, (students, 1)) - rng.normal(size=items)
+    logits *= rng.lognormal(0, slope_sd, items)
+    halves = np.where(np.arange(students) < students / 2, 1, -1)
+    logits += profile * np.outer(halves, (-1) ** np.arange(items))
+    right = rng.logistic(size=logits.shape) < logits
+    return pd.DataFrame(right.astype(np.int8), rows, list(columns))

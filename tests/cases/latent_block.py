@@ -1,3 +1,6 @@
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 import bayes_edu as be
@@ -38,3 +41,33 @@ CASE = Case(
     ids={"answers": ["student"]},
     agree=agree,
 )
+
+
+def as_marks(answers):
+    """Give every other item two marks, and one to some of its wrong answers."""
+    items = answers.filter(like="Q")
+    double = items.iloc[:, ::2]
+    part = (np.arange(len(items)) % 3 == 0)[:, None]
+    return answers.assign(**(2 * double + (1 - double) * part))
+
+
+def as_options(answers):
+    """Make A right, and spread the wrong answers over B, C and D."""
+    items = answers.filter(like="Q")
+    wrong = np.random.default_rng(0).choice(list("BBBCCD"), items.shape)
+    return answers.assign(**items.astype(object).mask(items == 0, wrong).mask(items == 1, "A"))
+
+
+def variant(recode, **options):
+    return replace(
+        CASE,
+        tables=lambda: {"answers": recode(tables()["answers"].iloc[:, :13])},
+        build=partial(build, **options),
+        new=lambda: recode(new()),
+        posterior=("category_probability", "student_group", "item_group"),
+        variants={},
+    )
+
+
+CASE.variants["partial_credit"] = variant(as_marks)
+CASE.variants["options"] = variant(as_options, key=["A"] * 12, distractors=True)

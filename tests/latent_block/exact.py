@@ -5,7 +5,7 @@ from math import comb, factorial
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaln, gammaln
+from scipy.special import gammaln
 
 
 def partitions(units):
@@ -28,18 +28,25 @@ def log_labels(labels, groups, a):
     )
 
 
-def log_answers(matrix, rows, columns, alpha=1.0, beta=1.0):
-    rows, columns, total = np.asarray(rows), np.asarray(columns), 0.0
+def log_answers(matrix, rows, columns, prior):
+    """The Dirichlet-multinomial log probability of the answers, given each category's prior."""
+    rows, columns, prior, total = np.asarray(rows), np.asarray(columns), np.asarray(prior), 0.0
     for row, column in product(set(rows), set(columns)):
         block = matrix[np.ix_(rows == row, columns == column)]
-        total += betaln(alpha + (block == 1).sum(), beta + (block == 0).sum()) - betaln(alpha, beta)
+        after = prior + [(block == category).sum() for category in range(prior.size)]
+        total += gammaln(after).sum() - gammaln(after.sum())
+        total -= gammaln(prior).sum() - gammaln(prior.sum())
     return total
 
 
+def flat(matrix):
+    return np.ones(max(int(np.nanmax(matrix)) + 1, 2))
+
+
 def icl(matrix, rows, columns, a=4.0):
-    rows, columns = canonical(rows), canonical(columns)
+    matrix, rows, columns = np.asarray(matrix, float), canonical(rows), canonical(columns)
     labels = sum(log_labels(x, max(x) + 1, a) for x in (rows, columns))
-    return labels + log_answers(np.asarray(matrix, float), rows, columns)
+    return labels + log_answers(matrix, rows, columns, flat(matrix))
 
 
 def partition_prior(labels, groups, a, rate):
@@ -54,14 +61,14 @@ def partition_prior(labels, groups, a, rate):
     )  # fmt: skip
 
 
-def posterior(matrix, sizes, a=4.0, rate=1.0, alpha=1.0, beta=1.0):
+def posterior(matrix, sizes, a=4.0, rate=1.0, prior=None):
     """The probability of each pair of partitions that is possible."""
     sides = [
         {x: p for x in partitions(units) if (p := partition_prior(x, groups, a, rate))}
         for units, groups in zip(matrix.shape, sizes, strict=True)
     ]
     rows = [
-        (z, w, p * q * np.exp(log_answers(matrix, z, w, alpha, beta)))
+        (z, w, p * q * np.exp(log_answers(matrix, z, w, prior or flat(matrix))))
         for (z, p), (w, q) in product(*(side.items() for side in sides))
     ]
     table = pd.DataFrame(rows, columns=["students", "items", "probability"])

@@ -200,9 +200,21 @@ def test_refusals(answers, options, message):
 
 
 def test_a_table_past_the_size_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("bayes_edu.models.latent_block.answers.MAX_CELLS", 299)
+    monkeypatch.setattr("bayes_edu.models.latent_block.data.answers.MAX_CELLS", 299)
     with pytest.raises(be.DataError, match="number of cells"):
         be.LatentBlockModel(wide())
+
+
+def test_a_long_table_counts_the_cells_that_it_spans():
+    rows = pd.DataFrame({"student": range(10_000), "item": np.arange(10_000) % 4000})
+    with pytest.raises(be.DataError, match=r"number of cells in answers is 40,000,000.*sample"):
+        be.LatentBlockModel(rows.assign(right=rows["student"] % 2), **LONG)
+
+
+def test_a_saved_long_table_past_the_limit_still_opens(monkeypatch):
+    model = be.LatentBlockModel(long(wide(booklets=3)), **LONG)
+    monkeypatch.setattr("bayes_edu.models.latent_block.data.answers.MAX_CELLS", 299)
+    assert_same(model._rebuilt(), model)
 
 
 def test_nuts_is_refused():
@@ -250,7 +262,14 @@ CELLS = st.sampled_from([0, 1, 0, 1, 1.0, True, None, np.nan, "yes", "", "x", 2,
 @given(
     arrays(object, st.tuples(st.integers(0, 6), st.integers(0, 4)), elements=CELLS),
     st.sampled_from(
-        [{}, {"student": 0}, {"positive": "x"}, {"student": 0, "item": 1, "response": 2}]
+        [
+            {},
+            {"student": 0},
+            {"positive": "x"},
+            {"scale": [0, "x", 1]},
+            {"key": ["x", 1], "distractors": True},
+            {"student": 0, "item": 1, "response": 2},
+        ]
     ),
 )
 def test_any_table_gives_a_model_or_a_data_error(cells, options):

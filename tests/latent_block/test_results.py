@@ -11,10 +11,10 @@ from hypothesis.extra.numpy import arrays
 
 import bayes_edu as be
 from bayes_edu.datasets import placement
+from bayes_edu.models.latent_block.analyses.partition import agreement, misclassified
+from bayes_edu.models.latent_block.analyses.profiles import profile_gaps
+from bayes_edu.models.latent_block.analyses.robustness import stratified_sample
 from bayes_edu.models.latent_block.example import example
-from bayes_edu.models.latent_block.partition import agreement, misclassified
-from bayes_edu.models.latent_block.profiles import profile_gaps
-from bayes_edu.models.latent_block.robustness import stratified_sample
 from tests.latent_block import exact
 
 FIT = {"random_seed": 1, "progressbar": False, "cores": 1}
@@ -92,6 +92,23 @@ def test_predict_is_bayes_rule_on_the_answered_items(fit):
         fit.predict(new.rename(columns={"Q07": "q07"}))
 
 
+def test_predicted_spread_is_that_of_simulated_scores(fit):
+    """A student without answers is anyone from the population."""
+    nobody = pd.DataFrame({"Q01": [np.nan]})
+    draws, rng = (
+        fit.idata.posterior.to_dataset().stack(s=["chain", "draw"]),
+        np.random.default_rng(0),
+    )
+    groups = rng.multinomial(1, draws["student_proportion"].T).argmax(axis=1)
+    blocks = draws["block_probability"].transpose("s", ...).to_numpy()[np.arange(4000), groups]
+    chances = np.take_along_axis(blocks, draws["item_group"].T.to_numpy(), axis=1)
+    for noise, scores in ((False, chances), (True, rng.random(chances.shape) < chances)):
+        predicted, scores = fit.predict(nobody, noise=noise).iloc[0], scores.mean(axis=1)
+        assert predicted["sd"] == pytest.approx(scores.std(), rel=4 / np.sqrt(2 * 4000))
+        bounds = np.quantile(scores, [0.05, 0.95])
+        assert list(predicted[["lower", "upper"]]) == pytest.approx(bounds, abs=0.031)  # one item
+
+
 def test_a_long_fit_places_long_and_wide_tables():
     def melted(answers):
         return answers.reset_index().melt("student", var_name="item", value_name="right")
@@ -129,12 +146,22 @@ def test_misclassified_equals_the_best_of_all_unions(counts):
     tall = counts if len(counts) >= counts.shape[1] else counts.T
     unions = product(range(tall.shape[1]), repeat=len(tall))
     kept = max(tall[range(len(tall)), x].sum() for x in unions if len(set(x)) == tall.shape[1])
-    assert misclassified(counts) == counts.sum() - kept
+    assert misclassified(counts, unions=True) == counts.sum() - kept
+
+
+def test_a_coarser_or_finer_grouping_does_not_look_perfect(fit):
+    groups = fit.partition().students
+    sizes = groups.value_counts()
+    assert fit.agreement(0 * groups)["misclassified"] == 137 - sizes.max()
+    assert fit.agreement(groups.clip(upper=1))["misclassified"] == min(sizes[1], sizes[2])
+    assert fit.agreement(groups.index.to_series())["misclassified"] == 137 - 3
+    assert fit.agreement(2 - groups)["misclassified"] == 0
+    assert fit.agreement(0 * groups, unions=True)["misclassified"] == 0
 
 
 def test_many_groups_cost_no_factorial():
     groups = np.arange(600) % 60
-    assert agreement(groups // 2, groups * 7 % 60)["misclassified"] == 0
+    assert agreement(groups // 2, groups * 7 % 60, unions=True)["misclassified"] == 0
 
 
 @given(st.integers(2, 137))
@@ -169,6 +196,13 @@ def test_the_papers_procedure_finds_the_same_groups(fit):
     np.testing.assert_allclose(result.details["block_probability"].stack(), rates)
     assert "profiles" not in result.verdict
     assert result.plot()._repr_png_()
+
+
+def test_the_papers_procedure_needs_no_fit(fit):
+    theirs = be.LatentBlockModel(ANSWERS).classical().details["partition"]
+    assert theirs.items.equals(TRUTH["item_group"])
+    assert fit.classical().details["partition"].icl == theirs.icl
+    assert fit.variational(1).verdict == fit.variational(1, random_seed=1).verdict
 
 
 def test_the_papers_procedure_warns_of_near_equal_profiles():

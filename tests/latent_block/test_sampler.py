@@ -11,15 +11,18 @@ from scipy.linalg import hadamard
 import bayes_edu as be
 from bayes_edu.checks.criterion import outliers
 from bayes_edu.inference.sampler import Run
-from bayes_edu.models.latent_block.relabel import relabelled
-from bayes_edu.models.latent_block.sweep import sweep
-from bayes_edu.models.latent_block.weights import block_table
+from bayes_edu.models.latent_block.identify import relabelled
+from bayes_edu.models.latent_block.sampler.priors import block_table
+from bayes_edu.models.latent_block.sampler.sweep import sweep
 from tests.latent_block import exact
 from tests.statistical import agreement, assert_passes, geweke
 
 COMPLETE = np.array([[1, 1, 1, 0], [1, 1, 1, 0], [1, 0, 0, 0], [0, 0, 0, 1], [0, 1, 0, 1]], float)
 GAPPY = np.where(np.eye(5, 4) + np.eye(5, 4, -3), np.nan, COMPLETE)
-matrices = pytest.mark.parametrize("matrix", [COMPLETE, GAPPY], ids=["complete", "missing"])
+MARKS = np.array([[3, 2, 1, 0], [3, 3, 1, np.nan], [2, 0, 0, 0], [0, 0, 1, 1], [0, 2, 0, 1]])
+matrices = pytest.mark.parametrize(
+    "matrix", [COMPLETE, GAPPY, MARKS], ids=["complete", "missing", "marks"]
+)
 PRIORS = {
     "student_proportion": 1.5,
     "item_proportion": 1.5,
@@ -27,6 +30,16 @@ PRIORS = {
     "student_groups": 2.0,
     "item_groups": 2.0,
 }
+MARK_PRIORS = {k: v for k, v in PRIORS.items() if k != "block_probability"}
+MARK_PRIORS["category_probability"] = 0.8
+
+
+def model_of(answers, *sizes, **options):
+    top = int(np.nanmax(answers))
+    if top > 1:
+        options |= {"scale": range(top + 1)}
+    priors = MARK_PRIORS if top > 1 else PRIORS
+    return be.LatentBlockModel(pd.DataFrame(answers), *sizes, priors=priors, **options)
 
 
 def with_joint_moves(sampler):
@@ -42,7 +55,7 @@ def with_joint_moves(sampler):
 
 def frequency_errors(matrix, sizes, jointly, draws, batches=50):
     """Return z-scores of the sampled frequencies against the exact ones, and the largest gap."""
-    model = be.LatentBlockModel(pd.DataFrame(matrix), *sizes, priors=PRIORS)
+    model = model_of(matrix, *sizes)
     sampler = with_joint_moves(model._sampler()) if jointly else model._sampler()
     rng = np.random.default_rng(1)
     state, rows = sampler.state(sampler.start(rng)), []
@@ -51,7 +64,8 @@ def frequency_errors(matrix, sizes, jointly, draws, batches=50):
         z, w = (exact.canonical(x.tolist()) for x in (state.student_group, state.item_group))
         rows.append((z, w, (state.occupied_student_groups[0], state.occupied_item_groups[0])))
     sampled = pd.DataFrame(rows, columns=["students", "items", "sizes"])
-    truth = exact.posterior(matrix, sizes, a=1.5, rate=2.0, alpha=0.7, beta=1.3)
+    prior = [0.8] * 4 if matrix is MARKS else [1.3, 0.7]
+    truth = exact.posterior(matrix, sizes, a=1.5, rate=2.0, prior=prior)
     for table in (sampled, truth):
         table["pair"] = list(zip(table["students"], table["items"], strict=True))
     z, gap = [], 0
@@ -86,7 +100,7 @@ def test_frequencies_match_enumeration_closely(matrix, sizes, jointly):
 
 @matrices
 def test_icl_table_and_size_probabilities_match_enumeration(matrix):
-    model = be.LatentBlockModel(pd.DataFrame(matrix))
+    model = be.LatentBlockModel(pd.DataFrame(matrix), scale=range(4) if matrix is MARKS else None)
     fit, truth = model.fit(random_seed=1, progressbar=False), exact.posterior(matrix, (None, None))
     truth["icl"] = [exact.icl(matrix, z, w) for z, w in truth[["students", "items"]].to_numpy()]
     for row in truth[::13].itertuples():
@@ -101,9 +115,8 @@ def test_icl_table_and_size_probabilities_match_enumeration(matrix):
     assert_passes([(p - expected[sizes]) / error for sizes, p, error in table.itertuples()])
 
 
-def small_model(*sizes):
-    answers = be.datasets.placement_test(9, 6, booklets=4)
-    return be.LatentBlockModel(answers, *sizes, max_groups=4, priors=PRIORS)
+def small_model(*sizes, top=1):
+    return model_of(top * be.datasets.placement_test(9, 6, booklets=4), *sizes, max_groups=4)
 
 
 @pytest.mark.parametrize(
@@ -113,10 +126,25 @@ def test_geweke(sizes, alter):
     assert_passes(geweke(small_model(*sizes), replicates=300, rounds=3, alter=alter))
 
 
+def test_geweke_with_several_categories():
+    model = small_model(3, 2, top=2)
+    assert_passes(geweke(model, replicates=200, rounds=2, alter=with_joint_moves))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sizes", [(3, 2), (None, None)])
+@pytest.mark.parametrize("alter", [lambda sampler: sampler, with_joint_moves])
+def test_geweke_with_several_categories_closely(sizes, alter):
+    z = geweke(small_model(*sizes, top=3), replicates=800, rounds=3, alter=alter)
+    print(f"{len(z)} statistics: largest |z| {z.abs().max():.2f}")
+    assert_passes(z)
+
+
 def test_geweke_catches_swapped_beta_parameters():
     def swap(sampler):
-        table = block_table(1.3, 0.7, sampler.priors.table.shape[1] - 1)
-        return replace(sampler, priors=sampler.priors._replace(right=1.3, wrong=0.7, table=table))
+        swapped = sampler.priors.concentration[::-1].copy()
+        table = block_table(swapped, sampler.priors.table.terms.shape[1] - 1)
+        return replace(sampler, priors=sampler.priors._replace(concentration=swapped, table=table))
 
     assert len(outliers(geweke(small_model(3, 2), replicates=150, rounds=3, alter=swap)))
 
@@ -190,7 +218,8 @@ def test_relabelling_changes_no_cell_probability():
         sweep(state, sampler.data, sampler.priors, rng, 1, False)
         rows.append({name: x.copy() for name, x in sampler.read(state).items()})
     joint = sampler.dataset({name: np.array([[row[name] for row in rows]]) for name in rows[0]})
-    aligned = relabelled(Run(joint.drop_vars("student_group"), joint, None, None)).joint
+    run = Run(joint.drop_vars("student_group"), joint, None, None)
+    aligned = relabelled(run, model.design).joint
 
     def by_unit(draws):
         groups = {f"{side}_cluster": draws[f"{side}_group"] for side in ("student", "item")}
@@ -203,9 +232,10 @@ def test_relabelling_changes_no_cell_probability():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("sizes", [(3, 2), (None, None)])
-def test_calibration(sizes):
-    answers = be.datasets.placement_test(30, 12, booklets=4)
-    model = be.LatentBlockModel(answers, *sizes, max_groups=6)
+@pytest.mark.parametrize("scale", [None, [0, 1, 2]])
+def test_calibration(sizes, scale):
+    answers = be.datasets.placement_test(30, 12, booklets=4) * (2 if scale else 1)
+    model = be.LatentBlockModel(answers, *sizes, scale=scale, max_groups=6)
     result = model.calibrate(200, random_seed=1, cores=1, progressbar=False)
     print(result)
     assert result.passed

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 import bayes_edu as be
-from bayes_edu.models.latent_block.classical import procedure
-from bayes_edu.models.latent_block.robustness import summarize
+from bayes_edu.models.latent_block.analyses.classical import procedure
+from bayes_edu.models.latent_block.analyses.robustness import summarize
 from tests.latent_block import exact
+from tests.latent_block.test_coding import SAT12_KEY
 
 pytestmark = pytest.mark.slow
 FIT = {"progressbar": False, "cores": 1}
@@ -88,3 +89,24 @@ def test_ecpe(real_data, seed):
     assert partition.icl == pytest.approx(exact.icl(matrix, partition.students, partition.items))
     assert partition.icl >= -43_228
     assert fit.diagnostics.converged
+
+
+@pytest.mark.parametrize("distractors", [False, True])
+def test_sat12(real_data, distractors):
+    options = be.read_table(real_data / "SAT12.RData").filter(like="Item")
+    with pytest.warns(be.DataWarning, match="Item.32"):
+        model = be.LatentBlockModel(options, key=SAT12_KEY, distractors=distractors)
+    fit = model.fit(random_seed=2, **FIT)
+    print(f"\n{fit.partition()} {fit.diagnostics!r} {fit.beyond_ability().verdict}")
+    assert fit.diagnostics.converged
+    assert "'Item.32' (3 for 5)" in " ".join(fit.summary().attrs["notes"])
+
+
+def test_timss_partial_credit(real_data):
+    marks = be.read_table(real_data / "data.timssAusTwn.scored.rda").filter(like="M03")
+    fit = be.LatentBlockModel(marks).fit(random_seed=2, **FIT)
+    partition = fit.partition()
+    print(f"\n{partition} {fit.diagnostics!r} {fit.beyond_ability().verdict}")
+    assert fit.diagnostics.converged
+    matrix = marks.loc[partition.students.index, partition.items.index]
+    assert partition.icl == pytest.approx(exact.icl(matrix, partition.students, partition.items))

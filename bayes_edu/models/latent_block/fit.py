@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,32 +11,44 @@ import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
 from bayes_edu.checks.result import CheckResult
-from bayes_edu.errors import one_of, unknown, whole_number
+from bayes_edu.errors import one_of, whole_number
 from bayes_edu.fit import Fit, estimates
-from bayes_edu.inference.draws import pooled, spaced
-from bayes_edu.inference.memory import require_memory
+from bayes_edu.inference.prediction import predictions
+from bayes_edu.inference.quiet import one_blas_thread
 from bayes_edu.inference.sampler import Run, Settings
 from bayes_edu.inference.settings import Seed, resolve_seed
-from bayes_edu.models.latent_block.findings import BORDERLINE, findings, smooth_scale_sentence
-from bayes_edu.models.latent_block.partition import Partition, agreement
-from bayes_edu.models.latent_block.prediction import place, placement_table
-from bayes_edu.models.latent_block.profiles import profile_gaps
-from bayes_edu.models.latent_block.relabel import group_sizes
-from bayes_edu.models.latent_block.sampler import SIDES
-from bayes_edu.models.latent_block.search import Search
-from bayes_edu.output.tables import PROB, intervals
+from bayes_edu.models.latent_block import plots
+from bayes_edu.models.latent_block.analyses.ability import find_profiles
+from bayes_edu.models.latent_block.analyses.classical import classical, starts_study
+from bayes_edu.models.latent_block.analyses.findings import findings
+from bayes_edu.models.latent_block.analyses.groups import (
+    LEVELS,
+    Groups,
+    co_membership,
+    sampled_membership,
+)
+from bayes_edu.models.latent_block.analyses.partition import Partition, agreement
+from bayes_edu.models.latent_block.analyses.placement import Placement
+from bayes_edu.models.latent_block.analyses.profiles import profile_gaps
+from bayes_edu.models.latent_block.analyses.robustness import robustness
+from bayes_edu.models.latent_block.analyses.sizes import size_probabilities
+from bayes_edu.models.latent_block.checks import smooth_scale_sentence
+from bayes_edu.models.latent_block.data.design import SIDES
+from bayes_edu.models.latent_block.predict import (
+    BORDERLINE,
+    fitted_membership,
+    place,
+    placement_table,
+    read_new,
+)
+from bayes_edu.models.latent_block.sampler.search import Search
+from bayes_edu.output.figures import Plot
+from bayes_edu.output.tables import PROB
 
 if TYPE_CHECKING:
     from bayes_edu.models.latent_block.model import LatentBlockModel
-    from bayes_edu.output.figures import Plot
 
-_PARAMETERS = ("student_proportion", "item_proportion", "block_probability")
-_PAIRWISE_DRAWS = 1000
-
-
-def _membership(draws: xr.Dataset, side: str) -> np.ndarray:
-    labels = pooled(draws[f"{side}_group"])
-    return group_sizes(labels.T, draws.sizes[f"{side}_cluster"]) / len(labels)
+_MOST_ROWS = 12  # beyond this the summary leaves the item groups out, to stay on one screen
 
 
 class LatentBlockFit(Fit["LatentBlockModel"]):
@@ -63,7 +76,7 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
         best = search.found[search.best]
         partition = xr.Dataset({"icl": best.icl}, {side: model.coords[side] for side in SIDES})
         for side, labels in zip(SIDES, best.labels, strict=True):
-            overlap = np.eye(labels.max() + 1)[labels].T @ _membership(run.joint, side)
+            overlap = np.eye(labels.max() + 1)[labels].T @ sampled_membership(run.joint, side)
             names = linear_sum_assignment(overlap, maximize=True)[1]
             partition[f"{side}_group"] = (side, names[labels])
             partition.attrs[f"{side}_groups_chosen"] = int(side in chosen)
@@ -74,10 +87,63 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
         fit.idata["posterior"].attrs["conditional_on"] = "{} x {} groups".format(*model.sizes)
         return fit
 
+    def beyond_ability(self) -> CheckResult:
+        """Test whether students differ in profile, beyond what one ability scale explains.
+
+        Returns
+        -------
+        CheckResult
+            Passed if they do. Its table has each student group's cut score and, if it passed, the
+            item groups on which it is strong and weak. Its details are the ``test``, the
+            ``cut_scores``, each block's ``gaps`` from students with the same totals, the
+            ``contrast`` between items on which those differ most, and the students ``misplaced``
+            by the total score.
+        """
+        return self._placement.result()
+
+    def placements(self, borderline: float = BORDERLINE) -> pd.DataFrame:
+        """Return the table to place students by, with one row for each.
+
+        Parameters
+        ----------
+        borderline
+            Those whose likeliest group has less than this probability are flagged.
+
+        Returns
+        -------
+        DataFrame
+            The likeliest ``group``, its ``probability`` and whether that is ``borderline``; the
+            ``second_group``; the items ``answered``; and the ``total`` score, the
+            ``group_by_total`` under the cut scores, and whether that ``differs``.
+        """
+        table = self.membership("student", borderline).iloc[:, :3]
+        if (chances := self._memberships["student"]).shape[1] > 1:
+            table["second_group"] = np.argsort(-chances, axis=1, kind="stable")[:, 1]
+        return table.join(self._placement.by_total)
+
+    def groups(self, side: str = "student", prob: float = PROB) -> pd.DataFrame:
+        """Describe each group: its members, and its expected share of the marks.
+
+        Parameters
+        ----------
+        side
+            ``"student"``, or ``"item"``, whose table also names each group's ``items``.
+        prob
+            The probability between ``lower`` and ``upper``, over the share of the draws in which
+            the group ``exists``.
+        """
+        table = self._groups.levels(one_of("side", side, SIDES), prob)
+        members = self.membership(side)["group"]
+        table.insert(0, "members", np.bincount(members, minlength=len(table)))
+        if side == "item":
+            table["items"] = [", ".join(map(str, members.index[members == x])) for x in table.index]
+        return table
+
     def partition(self) -> Partition:
         """Return the one grouping of students and items with the best exact ICL.
 
-        Where a number of groups was fixed, some may stay empty.
+        It serves to choose the sizes, and can rest on chance patterns that ``placements`` averages
+        out. Where a number of groups was fixed, some may stay empty.
         """
         stored = self.idata["partition"]
         students, items = (stored[f"{side}_group"].to_series().rename("group") for side in SIDES)
@@ -102,8 +168,6 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
         draws, max_sweeps, progressbar
             As in ``fit``, and by default as they were there.
         """
-        from bayes_edu.models.latent_block.sizes import size_probabilities
-
         settings = replace(self.settings, cores=self.settings.usable_cores)
         if draws is not None:
             settings = replace(settings, draws=whole_number("draws", draws, least=4))
@@ -111,14 +175,20 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
             settings = replace(settings, max_sweeps=whole_number("max_sweeps", max_sweeps))
         if progressbar is not None:
             settings = replace(settings, progressbar=bool(progressbar))
-        return size_probabilities(self._reopened(), self.partition().sizes, settings)
+        return size_probabilities(self.model._reopened(), self.partition().sizes, settings)
 
-    def blocks(self, prob: float = PROB) -> pd.DataFrame:
-        """Return each block's probability of a right answer, with an interval holding ``prob``."""
-        draws = pooled(self.idata["posterior"]["block_probability"])
-        names = [f"{side}_group" for side in SIDES]
-        index = pd.MultiIndex.from_product(map(range, draws.shape[1:]), names=names)
-        return intervals(draws.reshape(len(draws), -1), prob, index)
+    def blocks(self, prob: float = PROB, categories: bool = False) -> pd.DataFrame:
+        """Return each block's probability of a right answer, or expected share of the marks.
+
+        Parameters
+        ----------
+        prob
+            The probability between ``lower`` and ``upper``, over the share of the draws in which
+            the block ``exists``: those in which both its groups have members.
+        categories
+            Whether to give the probability of each category of answer instead.
+        """
+        return self._groups.blocks(prob, self.model.coding.names if categories else None)
 
     def membership(self, side: str = "student", borderline: float = BORDERLINE) -> pd.DataFrame:
         """Return each student's, or item's, likeliest group and probability of every group.
@@ -130,7 +200,7 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
         borderline
             Those whose likeliest group has less than this probability are flagged.
         """
-        probabilities = _membership(self.joint, one_of("side", side, SIDES))
+        probabilities = self._memberships[one_of("side", side, SIDES)]
         return placement_table(probabilities, self.joint[side].to_index(), borderline)
 
     def co_membership(self, labels: Any = None, side: str = "student") -> pd.DataFrame:
@@ -143,22 +213,9 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
         side
             ``"student"`` or ``"item"``.
         """
-        draws = spaced(self.joint, _PAIRWISE_DRAWS)[f"{one_of('side', side, SIDES)}_group"]
-        if labels is not None:
-            labels = pd.Index(labels if pd.api.types.is_list_like(labels) else [labels])
-            if not (known := labels.isin(draws[side].to_index())).all():
-                raise unknown(side, labels[~known].tolist()[0], draws[side].to_numpy())
-            draws = draws.sel({side: labels.to_numpy()})
-        index, values = draws[side].to_index(), pooled(draws)
-        require_memory(16.0 * len(index) ** 2, "This table", "Name fewer labels.")
-        together = np.zeros((len(index), len(index)))
-        for group in range(self.joint.sizes[f"{side}_cluster"]):
-            inside = (values == group).astype(np.float32)
-            together += inside.T @ inside
-        together /= len(values)
-        return pd.DataFrame(together, index, index, copy=False)
+        return co_membership(self.joint, one_of("side", side, SIDES), labels)
 
-    def agreement(self, other: Any, side: str = "student") -> pd.Series:
+    def agreement(self, other: Any, side: str = "student", unions: bool = False) -> pd.Series:
         """Compare the partition with another grouping, such as the teachers' own placements.
 
         Parameters
@@ -167,22 +224,31 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
             Each student's or item's group, as a Series or dict by label.
         side
             ``"student"`` or ``"item"``.
+        unions
+            Whether several groups may count as one, as in the paper. A coarser grouping can then
+            misclassify nobody.
 
         Returns
         -------
         Series
-            ``compared``, ``different_labels``, ``misclassified`` (under the best relabelling,
-            with unions of groups if their numbers differ) and ``adjusted_rand``.
+            ``compared``, ``different_labels``, ``misclassified`` (when each group is matched with
+            at most one of the other's) and ``adjusted_rand``.
         """
-        return agreement(getattr(self.partition(), f"{one_of('side', side, SIDES)}s"), other)
+        ours = getattr(self.partition(), f"{one_of('side', side, SIDES)}s")
+        return agreement(ours, other, unions)
 
     def profile_gaps(self) -> pd.DataFrame:
         """Return the gap between each two groups' profiles, flagging those that are near-equal."""
-        students, items, blocks = self._mean_parameters().values()
-        return profile_gaps(blocks, students, items)
+        students, items, _ = self._groups.mean_parameters().values()
+        return profile_gaps(self.blocks()["mean"].unstack().to_numpy(), students, items)
 
     def predict(
-        self, new: pd.DataFrame, prob: float = PROB, borderline: float = BORDERLINE
+        self,
+        new: pd.DataFrame,
+        prob: float = PROB,
+        borderline: float = BORDERLINE,
+        *,
+        noise: bool = False,
     ) -> pd.DataFrame:
         """Place new students from their answers to any of the fitted items.
 
@@ -195,25 +261,29 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
             The probability between ``lower`` and ``upper``.
         borderline
             Those whose likeliest group has less than this probability are flagged.
+        noise
+            Whether the interval is for a new sitting of the whole test, and not the expected score.
 
         Returns
         -------
         DataFrame
             One row for each student, in the order of ``new``: the columns of ``membership``; the
-            ``mean``, ``lower`` and ``upper`` of their group's expected share right on the whole
-            test; and how many items were ``answered``.
+            ``mean``, ``sd``, ``lower`` and ``upper`` of their group's share of the marks on the
+            whole test; and how many items were ``answered``.
         """
-        return place(self.model, self.idata["posterior"].to_dataset(), new, prob, borderline)
+        model, posterior = self.model, self.idata["posterior"].to_dataset()
+        answers = read_new(new, model.design, model.coding, model.options)
+        return predictions(place(posterior, model.design, answers, prob, borderline, noise), noise)
 
-    def ppc(self, draws: int | None = None) -> CheckResult:
+    def ppc(self, draws: int | None = None, plausible_value: int | str = 0) -> CheckResult:
         """Check total scores, item rates, item pairs, and whether a group's students are alike.
 
         Parameters
         ----------
-        draws
-            Replicated data sets, as in ``Fit.ppc``.
+        draws, plausible_value
+            As in ``Fit.ppc``.
         """
-        result = super().ppc(draws)
+        result = super().ppc(draws, plausible_value)
         return replace(result, verdict=result.verdict + smooth_scale_sentence(result.table))
 
     def variational(self, starts: int = 10, random_seed: Seed = None) -> CheckResult:
@@ -224,16 +294,14 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
         starts
             Random starts at each pair of sizes, up to two more than the fit's.
         random_seed
-            The same seed gives the same result.
+            By default the fit's seed.
 
         Returns
         -------
         CheckResult
             Its ICL table, and ``partition``, ``block_probability`` and ``profile_gaps`` as details.
         """
-        from bayes_edu.models.latent_block.classical import compare_procedure
-
-        return compare_procedure(self, starts, resolve_seed(random_seed))
+        return classical(self.model._reopened(), starts, self._seed(random_seed), self.partition())
 
     def starts_study(
         self, starts: Sequence[int] = (1, 2, 5, 10, 20), replicates: int = 20, **options: Any
@@ -249,8 +317,7 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
         **options
             ``random_seed``, ``cores`` and ``progressbar``.
         """
-        from bayes_edu.models.latent_block.classical import starts_study
-
+        options["random_seed"] = self._seed(options.get("random_seed"))
         return starts_study(self, starts, replicates, options)
 
     def robustness(
@@ -280,70 +347,79 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
             Averages for each size. Its details hold the distribution of the chosen ``sizes``,
             and the single ``samples``.
         """
-        from bayes_edu.models.latent_block.robustness import robustness
-
+        options["random_seed"] = self._seed(options.get("random_seed"))
         return robustness(self, sizes, samples, simulations, options)
 
-    def plot_blocks(self) -> "Plot":
+    def plot_blocks(self) -> Plot:
         """Draw the answers, sorted by group, beside the block probabilities."""
-        from bayes_edu.models.latent_block import plots
+        model = self.model
+        return self._block_plot(model.observed["answer"], model.item_labels)
 
-        return plots.block_plot(self, answers=True)
-
-    def plot_profiles(self, prob: float = PROB) -> "Plot":
+    def plot_profiles(self, prob: float = PROB) -> Plot:
         """Draw each student group's chance on each item group, with intervals."""
-        from bayes_edu.models.latent_block import plots
+        return plots.profile_plot(self.blocks(prob), prob, plots.block_meaning(self.model.design))
 
-        return plots.profile_plot(self.blocks(prob), prob)
-
-    def plot_icl(self) -> "Plot":
+    def plot_icl(self) -> Plot:
         """Draw how far the ICL at each pair of sizes falls short of the best."""
-        from bayes_edu.models.latent_block import plots
-
         return plots.icl_plot(self.icl_table())
 
-    def _reopened(self) -> "LatentBlockModel":
-        """Return the model with the chosen sizes open again, or both if both were fixed."""
-        opened = self.model.chosen or SIDES
-        sizes = zip(SIDES, self.model.sizes, strict=True)
-        model = self.model._with_sizes(*(None if side in opened else n for side, n in sizes))
-        if (most := max(n or 0 for n in self.model.sizes)) > model.options["max_groups"]:
-            model.options["max_groups"] = most
-            return model._with_sizes(*model.sizes)
-        return model
+    def _seed(self, random_seed: Seed) -> int:
+        return self.settings.seed if random_seed is None else resolve_seed(random_seed)
 
-    def _mean_parameters(self) -> dict[str, np.ndarray]:
-        return {name: pooled(self.idata["posterior"][name]).mean(axis=0) for name in _PARAMETERS}
+    @cached_property
+    def _groups(self) -> Groups:
+        return Groups.of(self.model.design, self.idata["posterior"].to_dataset(), self.joint)
 
-    def _cell_probabilities(self, student: np.ndarray, item: np.ndarray) -> np.ndarray:
-        """Return the posterior mean chance of a right answer in the cells at these positions."""
-        draws = spaced(self.joint, _PAIRWISE_DRAWS)
-        parts = (
-            pooled(draws[name]) for name in ("block_probability", "student_group", "item_group")
-        )
-        total = sum(
-            p[rows[student], columns[item]] for p, rows, columns in zip(*parts, strict=True)
-        )
-        return np.asarray(total) / (draws.sizes["chain"] * draws.sizes["draw"])
+    @cached_property
+    def _memberships(self) -> dict[str, np.ndarray]:
+        model, posterior = self.model, self.idata["posterior"].to_dataset()
+        students = fitted_membership(posterior, model.design, model.observed["answer"])
+        return {"student": students, "item": sampled_membership(posterior, "item")}
+
+    @property
+    def _likeliest(self) -> list[np.ndarray]:
+        return [self._memberships[side].argmax(axis=1) for side in SIDES]
+
+    @cached_property
+    def _placement(self) -> Placement:
+        design, (students, items) = self.model.design, self._likeliest
+        with one_blas_thread():
+            profiles = find_profiles(design, self.model.observed["answer"])
+        return Placement(design, students, items, profiles)
+
+    def _block_plot(self, *answers: Any) -> Plot:
+        return plots.block_plot(self.blocks(), self.model.design, self._likeliest, *answers)
 
     def _estimates(self, prob: float) -> pd.DataFrame:
-        names = [*_PARAMETERS[:2], "student_group_score", "item_group_rate", _PARAMETERS[2]]
-        return estimates(self.idata["posterior"].to_dataset()[names], prob)
+        parts = []
+        for side in SIDES:
+            groups = self.groups(side, prob)[["members", "mean", "sd", "lower", "upper"]]
+            table = estimates(self.idata["posterior"].to_dataset()[[LEVELS[side]]], prob)
+            groups = groups.set_axis(table.index).join(table.iloc[:, 4:])
+            parts.append(groups[groups["members"] > 0])
+        return pd.concat(parts if sum(map(len, parts)) <= _MOST_ROWS else parts[:1])
 
     def _findings(self) -> list[str]:
         return list(findings(self))
 
-    def _figures(self) -> Mapping[str, "Plot"]:
-        from bayes_edu.models.latent_block import plots
+    def _tables(self) -> Mapping[str, pd.DataFrame]:
+        items = self.groups("item").query("members > 0")[["mean", "items"]]
+        tables = {
+            "The student groups, beside the total score": self._placement.table,
+            "The items in each group": items.rename(columns={"mean": "share of the marks"}),
+        }
+        doubts = self.model.doubtful_keys
+        return tables | ({} if doubts is None or doubts.empty else {"Keys to check": doubts})
 
+    def _figures(self) -> Mapping[str, Plot]:
         return {
-            "Probability of a right answer in each block": plots.block_plot(self, answers=False),
+            f"{plots.block_meaning(self.model.design)} in each block": self._block_plot(),
             "Profiles of the student groups": self.plot_profiles(),
             "Exact ICL at each pair of sizes": self.plot_icl(),
         }
 
     def _people(self) -> Mapping[str, pd.DataFrame]:
-        return {"Students' groups": self.membership()}
+        return {"Students' groups": self.placements()}
 
     def _check_stored(self) -> None:
         super()._check_stored()

@@ -1,36 +1,40 @@
-"""The Bayesian latent block model: groups of students and of items in right and wrong answers."""
+"""The Bayesian latent block model: groups of students and of items in the answers to a test."""
 
 import copy
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 import xarray as xr
 
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.checks.simulation import Simulation
 from bayes_edu.data.summary import DataSummary
-from bayes_edu.errors import DataError, whole_number
+from bayes_edu.errors import DataError, listing, whole_number
 from bayes_edu.inference.memory import require_memory
 from bayes_edu.inference.sampler import Run, Sampler, Settings, Values
-from bayes_edu.inference.settings import Seed
+from bayes_edu.inference.settings import Seed, resolve_seed
 from bayes_edu.model import Model, Statistics
-from bayes_edu.models.latent_block import quantities, statistics, weights
-from bayes_edu.models.latent_block.answers import Design, as_table
+from bayes_edu.models.latent_block import checks, quantities
+from bayes_edu.models.latent_block.analyses.classical import classical
+from bayes_edu.models.latent_block.analyses.validation import AnswerValidation
+from bayes_edu.models.latent_block.data.answers import as_table
+from bayes_edu.models.latent_block.data.design import SIDES, Design
+from bayes_edu.models.latent_block.data.prepare import layout_options, prepare
 from bayes_edu.models.latent_block.fit import LatentBlockFit
-from bayes_edu.models.latent_block.prepare import layout_options, prepare
-from bayes_edu.models.latent_block.relabel import relabelled
-from bayes_edu.models.latent_block.sampler import SIDES, tuned_sampler
-from bayes_edu.models.latent_block.search import Search
-from bayes_edu.models.latent_block.state import BlockPriors
-from bayes_edu.models.latent_block.validation import AnswerValidation
-from bayes_edu.priors import Prior, Priors
+from bayes_edu.models.latent_block.graph import block_concentration, build_graph, default_priors
+from bayes_edu.models.latent_block.identify import relabelled
+from bayes_edu.models.latent_block.sampler.binding import arranged, tuned_sampler
+from bayes_edu.models.latent_block.sampler.priors import block_table, side_prior, size_prior
+from bayes_edu.models.latent_block.sampler.search import Search, Sizes
+from bayes_edu.models.latent_block.sampler.state import BlockPriors
+from bayes_edu.output.export import exportable
+from bayes_edu.priors import Priors
 
 MAX_GROUPS = 100
 _LONG_SEARCH = 50_000  # answers
@@ -39,14 +43,15 @@ _LONG_SEARCH = 50_000  # answers
 class LatentBlockModel(Model[LatentBlockFit]):
     """Into which groups do a test's students and items fall, and how many groups are there?
 
-    Each student and each item belongs to one group, and the chance of a right answer depends on
-    the two groups alone.
+    Each student and each item belongs to one group, and the chances of an answer depend on the
+    two groups alone.
 
     Parameters
     ----------
     answers
-        Right and wrong answers. Either one row for each student and one column for each item, or
-        one row for each answer. An empty or absent cell was not administered, and is skipped.
+        Right and wrong answers, partial credit, or raw options. Either one row for each student
+        and one column for each item, or one row for each answer. An empty or absent cell was not
+        administered, and is skipped.
     student_groups, item_groups
         The numbers of groups. None chooses by exact ICL; ``fit.model`` then has the chosen sizes.
     student
@@ -55,10 +60,24 @@ class LatentBlockModel(Model[LatentBlockFit]):
         The other two columns of a long table.
     positive
         The label of a right answer, if answers are neither 0 and 1 nor words such as yes and no.
+    scale
+        The scores from the worst to the best, unless they are whole marks that run up from 0.
+    key
+        Each item's right option, to score raw options: a dict or Series by item, or a list in the
+        order of the columns.
+    distractors
+        With a key, whether groups also differ in which wrong options they choose. These are ranked
+        within each item from the commonest, or as a dict lists them for each item.
     max_groups
         The most groups that the data may choose on either side.
     priors
         Changes to ``model.priors``: ``{"student_proportion": 1}``.
+
+    Attributes
+    ----------
+    doubtful_keys
+        The items on which the stronger students chose another option than the key, with how many
+        chose each and their share right on the other items. None without a key.
     """
 
     title = "Latent block model"
@@ -69,6 +88,10 @@ class LatentBlockModel(Model[LatentBlockFit]):
     )
     private_dims = ("student", "cell")
     monitors = ("log_joint", "cell_probability")
+    plain_names: ClassVar = {
+        "student_group_score": "the share of the marks that this group of students gets",
+        "item_group_rate": "the share of the marks that students get on this group of items",
+    }
     fit_class = LatentBlockFit
 
     #: The sides whose number of groups ICL chose, for the model of a fit.
@@ -85,23 +108,28 @@ class LatentBlockModel(Model[LatentBlockFit]):
         item: str | None = None,
         response: str | None = None,
         positive: Any = None,
+        scale: Any = None,
+        key: Any = None,
+        distractors: Any = False,
         max_groups: int = 40,
         priors: Mapping[str, Any] | None = None,
         **unknown: Any,
     ) -> None:
         self._reject_unknown(unknown)
-        self.options = layout_options(student, item, response, positive)
-        self.options["max_groups"] = whole_number("max_groups", max_groups, 1, MAX_GROUPS)
-        self.priors = Priors(_default_priors(), priors)
+        options = layout_options(student, item, response)
+        options |= {"positive": positive, "scale": scale, "key": key, "distractors": distractors}
+        options["max_groups"] = whole_number("max_groups", max_groups, 1, MAX_GROUPS)
+        self.data_summary = DataSummary()
+        prepared = prepare(answers, options, self.data_summary)
+        self.design, self.coding, self.options = prepared.design, prepared.coding, prepared.options
+        self.item_labels, self.doubtful_keys = prepared.descriptions, exportable(prepared.doubts)
+        self.observed, self.observed_dims = {"answer": prepared.answer}, {"answer": ("cell",)}
+        self.tables = self._labelled(prepared.table)
+        self.priors = Priors(default_priors(self.design), priors)
         if any(self.priors[f"{side}_groups"]["mu"] <= 0 for side in SIDES):
             raise DataError("In the prior on a number of groups, mu must be a positive number.")
-        self.data_summary = DataSummary()
-        sheet, self.item_labels = prepare(answers, self.options, self.data_summary)
-        self.design, self.coding = sheet.design, sheet.coding
-        self.observed, self.observed_dims = {"answer": sheet.answer}, {"answer": ("cell",)}
-        self.tables = self._tables_with(self.observed)
-        beta = self.priors["block_probability"]
-        self._table = weights.block_table(beta["alpha"], beta["beta"], sheet.answer.size)
+        self._concentration = block_concentration(self.design, self.priors)
+        self._table = block_table(self._concentration, prepared.answer.size)
         self._set_sizes(student_groups, item_groups)
 
     def _set_sizes(self, *sizes: int | None) -> None:
@@ -115,6 +143,8 @@ class LatentBlockModel(Model[LatentBlockFit]):
         self.block_priors = self._block_priors(self.design)
         self.coords = {"student": self.design.students, "item": self.design.items}
         self.coords["cell"] = pd.RangeIndex(len(self.design.item))
+        if self.design.categories > 2:
+            self.coords["category"] = np.array(self.coding.names, str)
         for side, units in zip(SIDES, self.design.shape, strict=True):
             self.coords[f"{side}_cluster"] = np.arange(len(self._size_prior(side, units)) - 1)
 
@@ -124,18 +154,34 @@ class LatentBlockModel(Model[LatentBlockFit]):
         other._set_sizes(student_groups, item_groups)
         return other
 
+    def _reopened(self) -> Self:
+        """Return the model with the chosen sizes open again, or both if both were fixed."""
+        opened = self.chosen or SIDES
+        sizes = zip(SIDES, self.sizes, strict=True)
+        other = copy.copy(self)
+        most = max(self.options["max_groups"], *(size or 0 for size in self.sizes))
+        other.options = self.options | {"max_groups": most}
+        return other._with_sizes(*(None if side in opened else size for side, size in sizes))
+
+    def _with_cells(self, kept: np.ndarray) -> Self:
+        """Return this model, with its coding frozen, on some of the answers."""
+        other = copy.copy(self)
+        other.design = self.design.of_cells(kept)
+        vars(other).pop("_describe_answers", None)
+        other._set_sizes(*self.sizes)
+        return other._with_outcomes({"answer": self.observed["answer"][kept]})
+
     def _size_prior(self, side: str, units: int) -> np.ndarray:
         groups = self.options[f"{side}_groups"]
         slots = groups or min(self.options["max_groups"], units)
-        return weights.size_prior(groups, slots, self.priors[f"{side}_groups"]["mu"])
+        return size_prior(groups, slots, self.priors[f"{side}_groups"]["mu"])
 
     def _block_priors(self, design: Design) -> BlockPriors:
         students, items = (
-            weights.side_prior(n, self.priors[f"{side}_proportion"]["a"], self._size_prior(side, n))
+            side_prior(n, self.priors[f"{side}_proportion"]["a"], self._size_prior(side, n))
             for side, n in zip(SIDES, design.shape, strict=True)
         )
-        beta = self.priors["block_probability"]
-        return BlockPriors(students, items, beta["alpha"], beta["beta"], self._table)
+        return BlockPriors(students, items, self._concentration, self._table)
 
     def _search(self, rng: np.random.Generator, students: np.ndarray | None = None) -> Search:
         """Set up a search on all students, or on those at these sorted positions."""
@@ -143,32 +189,30 @@ class LatentBlockModel(Model[LatentBlockFit]):
         if students is not None:
             design, kept = design.of_students(students)
             answer = answer[kept]
-        return Search(design.data(answer), self._block_priors(design), self.sizes, rng)
+        return Search(arranged(design, answer), self._block_priors(design), self.sizes, rng)
 
     def to_pymc(self) -> pm.Model:
         """Return a fresh generative model, in which a size left open is a variable."""
-        with pm.Model(coords={d: x for d, x in self.coords.items() if d != "cell"}) as graph:
-            graph.add_coord("cell", length=len(self.design.item))
-            students, items = (self._side_labels(side) for side in SIDES)
-            blocks = self.priors["block_probability"].variable(
-                "block_probability", dims=("student_cluster", "item_cluster")
-            )
-            # PyTensor would inspect a NumPy index element by element.
-            student, item = pt.constant(self.design.student), pt.constant(self.design.item)
-            chance = blocks[students[student], items[item]]
-            pm.Bernoulli("answer", chance, observed=self.observed["answer"], dims="cell")
-        return graph
+        sizes = {x: np.exp(self._size_prior(x, len(self.coords[x]))) for x in self.open_sides}
+        return build_graph(self.design, self.observed["answer"], self.priors, self.coords, sizes)
 
-    def _side_labels(self, side: str) -> Any:
-        slots = self.coords[f"{side}_cluster"]
-        concentration = np.full(slots.size, self.priors[f"{side}_proportion"]["a"])
-        shares = pm.Dirichlet(f"{side}_proportion", concentration, dims=f"{side}_cluster")
-        if side in self.open_sides:
-            # The first k shares of a symmetric Dirichlet, rescaled, are again such a Dirichlet.
-            sizes = np.exp(self._size_prior(side, len(self.coords[side])))
-            shares = shares * pt.lt(slots, pm.Categorical(f"{side}_groups", sizes))
-            shares = shares / shares.sum()
-        return pm.Categorical(f"{side}_group", shares, dims=side)
+    def classical(self, starts: int = 10, random_seed: Seed = None) -> CheckResult:
+        """Run the paper's procedure: variational Bayes at each pair of sizes, then ICL.
+
+        Parameters
+        ----------
+        starts
+            Random starts at each pair of sizes, up to two more than the best.
+        random_seed
+            A fixed one by default.
+
+        Returns
+        -------
+        CheckResult
+            Its ICL table, and ``partition``, ``block_probability`` and ``profile_gaps`` as details.
+        """
+        seed = 0 if random_seed is None else resolve_seed(random_seed)
+        return classical(self._reopened() if self.chosen else self, starts, seed)
 
     def icl(self, students: Any, items: Any) -> float:
         """Return the exact ICL of any two partitions, counting their occupied groups.
@@ -198,12 +242,13 @@ class LatentBlockModel(Model[LatentBlockFit]):
         truth
             None draws the parameters from the prior. A dict sets some free variables of
             ``to_pymc()``, and a fit takes one posterior draw. Open sizes follow the shape of its
-            ``block_probability``, and stay open in the simulation's ``model``.
+            blocks' parameters, and stay open in the simulation's ``model``.
         random_seed
             The same seed gives the same data.
         """
         values: Any = truth.raw if isinstance(truth, LatentBlockFit) else truth
-        shape = np.shape(values.get("block_probability"))[-2:] if hasattr(values, "get") else ()
+        blocks = values.get(self.design.block_variable, ()) if hasattr(values, "get") else ()
+        shape = np.shape(blocks)[-len(self.design.block_dims) :][:2]
         slots = tuple(len(self.coords[f"{side}_cluster"]) for side in SIDES)
         if not self.open_sides or len(shape) < 2 or shape == slots:
             return super().simulate(truth, random_seed)
@@ -243,32 +288,38 @@ class LatentBlockModel(Model[LatentBlockFit]):
         search = self._search(np.random.default_rng(settings.seed)).run()
         sizes = (size or best for size, best in zip(self.sizes, search.best, strict=True))
         model = self._with_sizes(*sizes)
-        run = relabelled(model._run(settings))
+        run = relabelled(model._run(settings), self.design)
         return LatentBlockFit.from_search(model, run, settings, search, self.open_sides)
 
-    def _sampler(self) -> Sampler:
-        return tuned_sampler(self)
+    def _sampler(self, around: Sizes = (2, 2)) -> Sampler:
+        answer = self.observed["answer"]
+        return tuned_sampler(
+            self.design, answer, self.block_priors, self.sizes, self.coords, around
+        )
 
     def _reported(self, draws: xr.Dataset) -> xr.Dataset:
-        return quantities.label_free(draws)
+        return quantities.label_free(draws, self.design)
 
     def _identify(self, run: Run) -> tuple[xr.Dataset, xr.Dataset]:
-        posterior = run.draws.assign(quantities.group_levels(run.draws))
+        posterior = run.draws.assign(quantities.group_levels(run.draws, self.design))
         posterior = posterior.assign(self._reported(run.draws)).drop_dims("monitored")
         return posterior, run.joint[["student_group"]]
 
     @cached_property
-    def _describe_answers(self) -> statistics.AnswerStatistics:
-        return statistics.AnswerStatistics(self.design)
+    def _describe_answers(self) -> checks.AnswerStatistics:
+        return checks.AnswerStatistics(self.design)
 
     def _statistics(self, outcomes: Values) -> Statistics:
         return self._describe_answers(outcomes["answer"])
 
     def _discrepancies(self, outcomes: Values, draw: Values) -> Statistics:
-        return statistics.of_residuals(self.design, outcomes["answer"], draw)
+        return checks.of_residuals(self.design, outcomes["answer"], draw)
 
     def _tables_with(self, outcomes: Values) -> dict[str, pd.DataFrame]:
-        table = as_table(self.design, outcomes["answer"], self.options, self.coding)
+        written = self.coding.written(self.design, outcomes["answer"])
+        return self._labelled(as_table(self.design, *written, self.options))
+
+    def _labelled(self, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
         table.attrs["labels"] = self.item_labels
         return {"answers": table}
 
@@ -278,15 +329,20 @@ class LatentBlockModel(Model[LatentBlockFit]):
     def _methods(self) -> str:
         students, items = self.design.shape
         rows, columns = (size or "an unknown number of" for size in self.sizes)
+        names = listing(self.coding.names, self.design.categories)
         text = (
             f"The {len(self.design.item):,} answers of {students:,} students to {items:,} items "
             f"were described by a latent block model with {rows} student groups and {columns} item "
-            "groups, in which the probability of a right answer depends on the two groups alone. "
-            f"Each such probability had a {self.priors['block_probability']} prior, and the "
-            f"proportions had {self.priors['student_proportion']} (students) and "
+            f"groups, in which the probabilities of the answers {names} depend on the "
+            f"two groups alone. They had a {self.priors[self.design.block_variable]} prior, and "
+            f"the proportions had {self.priors['student_proportion']} (students) and "
             f"{self.priors['item_proportion']} (items) priors. Cells that were not administered "
             "were skipped. The reported partition maximized the exact integrated completed "
-            "likelihood (ICL) in an annealed search. Draws were relabelled by Stephens's method."
+            "likelihood (ICL) in an annealed search. Draws were relabelled by Stephens's method, "
+            "and each student was placed in their most probable group. Differences in profile "
+            "were tested against one ability scale (a marginal two-parameter logistic or graded "
+            "model, with curves then bent by isotonic regression), by a score test on one half "
+            "of the students of the first principal component of the other half's residuals."
         )
         if self.chosen:
             text += (
@@ -294,15 +350,3 @@ class LatentBlockModel(Model[LatentBlockFit]):
                 "posterior is conditional on that choice."
             )
         return text
-
-
-def _default_priors() -> dict[str, Prior]:
-    priors = {
-        "block_probability": Prior("Beta", "a block's chance of a right answer", alpha=1, beta=1)
-    }
-    for side in SIDES:
-        priors[f"{side}_proportion"] = Prior("Dirichlet", f"the {side} groups' shares", a=4)
-    for side in SIDES:
-        meaning = f"the number of {side} groups, from 1, for size_probabilities; ICL ignores it"
-        priors[f"{side}_groups"] = Prior("Poisson", meaning, mu=1)
-    return priors

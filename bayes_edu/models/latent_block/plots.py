@@ -1,6 +1,6 @@
 """Plots of the latent block model."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -8,75 +8,118 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from bayes_edu.output.figures import BLUE, COLOURS, GREY, ORANGE, SKY, Plot, new_plot, plain, styled
-
-if TYPE_CHECKING:
-    from bayes_edu.models.latent_block.fit import LatentBlockFit
+from bayes_edu.models.latent_block.data.design import Design
+from bayes_edu.output.figures import (
+    BLUE,
+    COLOURS,
+    DIVERGING,
+    GREY,
+    ORANGE,
+    SKY,
+    Plot,
+    new_plot,
+    plain,
+    styled,
+)
 
 _MOST_NAMED_ITEMS = 45
 _MOST_DRAWN_STUDENTS = 2000
+_MOST_WRITTEN = 25  # groups on a side whose blocks still have room for their numbers
 _MARKERS = "osD^v<>"
 
 
-def _edges(groups: pd.Series) -> np.ndarray:
-    return np.append(0, groups.value_counts().sort_index().cumsum())
-
-
-def _mark_groups(axes: Axes, rows: np.ndarray, columns: np.ndarray) -> None:
-    axes.hlines(rows[1:-1], 0, columns[-1], color=ORANGE, linewidth=1.2)
-    axes.vlines(columns[1:-1], 0, rows[-1], color=ORANGE, linewidth=1.2)
-    axes.set(xlim=(0, columns[-1]), ylim=(0, rows[-1]))
-    axes.spines[:].set_visible(True)
-
-
-def _draw_answers(axes: Axes, fit: "LatentBlockFit") -> None:
-    design, answer, partition = fit.model.design, fit.model.observed["answer"], fit.partition()
+def _draw_answers(
+    axes: Axes, design: Design, answer: np.ndarray, groups: list[np.ndarray], names: Mapping
+) -> None:
     scores, rates = design.means(answer)
-    rows = np.lexsort((scores, partition.students))
-    columns = np.lexsort((-rates, partition.items))
+    rows, columns = np.lexsort((scores, groups[0])), np.lexsort((-rates, groups[1]))
     shown = rows[:: -(-rows.size // _MOST_DRAWN_STUDENTS)]
     sample, kept = design.of_students(np.sort(shown))
-    matrix = sample.dense(answer[kept])[shown.argsort().argsort()][:, columns]
+    matrix = sample.dense(design.points[answer[kept]]) / design.full_marks
+    matrix = matrix[shown.argsort().argsort()][:, columns]
     shades = colormaps["gray"].with_extremes(bad=SKY)
     image = axes.imshow(matrix, shades, aspect="auto", origin="lower", interpolation="nearest")
     image.set(clim=(0, 1), extent=(0, columns.size, 0, rows.size))
     if columns.size <= _MOST_NAMED_ITEMS:
-        names = [plain(fit.model.item_labels.get(x, x), 20) for x in design.items[columns]]
-        axes.set_xticks(np.arange(columns.size) + 0.5, names, rotation=90, fontsize=6.5)
+        labels = [plain(names.get(item, item), 20) for item in design.items[columns]]
+        axes.set_xticks(np.arange(columns.size) + 0.5, labels, rotation=90, fontsize=6.5)
+    down, across = (np.bincount(group).cumsum()[:-1] for group in groups)
+    axes.hlines(down, 0, columns.size, color=ORANGE, linewidth=1.2)
+    axes.vlines(across, 0, rows.size, color=ORANGE, linewidth=1.2)
+    axes.set(xlim=(0, columns.size), ylim=(0, rows.size))
+    axes.spines[:].set_visible(True)
     skipped = ", blue not asked" if answer.size < rows.size * columns.size else ""
     axes.set(title=f"Answers: white right, black wrong{skipped}", xlabel="Items", ylabel="Students")
 
 
-@styled
-def block_plot(fit: "LatentBlockFit", answers: bool) -> Plot:
-    """Draw the block probabilities to scale, beside the sorted answers if asked."""
-    partition, table = fit.partition(), fit.blocks()
-    plot, panels = new_plot(table, 1 + answers, size=(5.2, 4.6))
-    axes, rows, columns = panels[-1], _edges(partition.students), _edges(partition.items)
-    occupied = [np.unique(groups) for groups in (partition.students, partition.items)]
-    means = table["mean"].unstack().loc[occupied[0], occupied[1]].to_numpy()
-    mesh = axes.pcolormesh(columns, rows, means, cmap="gray", vmin=0, vmax=1)
-    y, x = ((edges[1:] + edges[:-1]) / 2 for edges in (rows, columns))
-    for (row, column), mean in np.ndenumerate(means):
-        height, width = np.diff(rows)[row] / rows[-1], np.diff(columns)[column] / columns[-1]
-        if height > 0.03 and width > 0.03:
-            look: dict[str, Any] = {"color": "black" if mean > 0.5 else "white", "fontsize": 8}
-            look |= {"ha": "center", "va": "center", "rotation": 90 * (width < 0.08)}
-            axes.text(x[column], y[row], f"{mean:.2f}", **look)
-    axes.set_xticks(x, occupied[1])
-    axes.set_yticks(y, occupied[0])
+def _block_grid(
+    table: pd.DataFrame, grid: pd.DataFrame, text: pd.DataFrame, panels: int, look: Mapping
+) -> tuple[Plot, list[Axes]]:
+    """Shade a cell of equal size for each block, in the last panel of a page that fits them."""
+    rows, columns = np.minimum(grid.shape, _MOST_WRITTEN)
+    size = (max(5.2, 2.2 + 0.45 * columns), max(2.2 + 1.2 * panels, 1.4 + 0.35 * rows))
+    plot, every = new_plot(table, panels, size=size)
+    axes = every[-1]
+    image = axes.imshow(grid, look["cmap"], aspect="auto", origin="lower")
+    image.set_clim(look["limits"])
+    if max(grid.shape) <= _MOST_WRITTEN:
+        light = np.asarray(image.to_rgba(grid.to_numpy()))[..., :3].mean(axis=2) > 0.5
+        for row, column in np.argwhere(grid.notna()):
+            colour = "black" if light[row, column] else "white"
+            axes.text(
+                column, row, text.iat[row, column], ha="center", va="center", color=colour, size=8
+            )
+    across, down = (slice(None, None, -(-n // _MOST_WRITTEN)) for n in grid.shape[::-1])
+    axes.set_xticks(range(grid.shape[1])[across], grid.columns[across])
+    axes.set_yticks(range(len(grid))[down], grid.index[down])
     axes.set(xlabel="Item group, from easiest", ylabel="Student group, from weakest")
-    axes.set_title("Blocks, to scale")
-    plot.colorbar(mesh, ax=axes, label="Probability of a right answer")
-    if answers:
-        _draw_answers(panels[0], fit)
-    for panel in panels:
-        _mark_groups(panel, rows, columns)
+    plot.colorbar(image, ax=axes, label=look["label"])
+    return plot, every
+
+
+def block_meaning(design: Design) -> str:
+    """Say what a block's number is."""
+    one_mark = np.unique(design.points).size == 2
+    return "Probability of a right answer" if one_mark else "Expected share of the marks"
+
+
+@styled
+def block_plot(
+    blocks: pd.DataFrame,
+    design: Design,
+    groups: list[np.ndarray],
+    answer: np.ndarray | None = None,
+    names: Mapping | None = None,
+) -> Plot:
+    """Draw the blocks of the groups that have members, beside the sorted answers if given."""
+    rows, columns = (pd.Series(group).value_counts().sort_index() for group in groups)
+    grid = blocks["mean"].unstack().loc[rows.index, columns.index]
+    grid.index = pd.Index([f"{group} ({size:,})" for group, size in rows.items()])
+    grid.columns = pd.Index([f"{group}\n({size:,})" for group, size in columns.items()])
+    look = {"cmap": "gray", "limits": (0, 1), "label": block_meaning(design)}
+    plot, panels = _block_grid(
+        blocks, grid, grid.map("{:.2f}".format), 1 + (answer is not None), look
+    )
+    panels[-1].set_title("Blocks, with each group's members in brackets")
+    if answer is not None:
+        _draw_answers(panels[0], design, answer, groups, names or {})
     return plot
 
 
 @styled
-def profile_plot(blocks: pd.DataFrame, prob: float) -> Plot:
+def gap_plot(gaps: pd.DataFrame) -> Plot:
+    """Draw how far each group does better or worse than students with the same totals."""
+    grid = gaps["gap"].unstack()
+    text = (gaps["gap"].map("{:+.2f}".format) + np.where(gaps["clear"], "*", "")).unstack()
+    reach = max(0.25, gaps["gap"].abs().max())
+    look = {"cmap": DIVERGING, "limits": (-reach, reach), "label": "Share of the marks"}
+    plot, (axes,) = _block_grid(gaps, grid, text, 1, look)
+    axes.set_title("Above or below students with the same total (* clearly)")
+    return plot
+
+
+@styled
+def profile_plot(blocks: pd.DataFrame, prob: float, meaning: str) -> Plot:
     """Draw one line for each student group, across the item groups."""
     plot, (axes,) = new_plot(blocks, size=(7, 3.8))
     groups, width = blocks.index.levshape
@@ -86,7 +129,7 @@ def profile_plot(blocks: pd.DataFrame, prob: float) -> Plot:
         axes.vlines(x, rows["lower"], rows["upper"], color=colour)
         axes.plot(x, rows["mean"], color=colour, marker=marker, markersize=4, label=str(group))
     axes.set(xticks=range(width), ylim=(0, 1), xlabel="Item group, from easiest")
-    axes.set_ylabel(f"Probability of a right answer ({prob:.0%} interval)")
+    axes.set_ylabel(f"{meaning} ({prob:.0%} interval)")
     plot.legend(title="Student group", loc="outside right upper", reverse=True)
     return plot
 

@@ -1,8 +1,8 @@
 """The two partitions and their running counts, shared by the sampler and the ICL search.
 
 Students and items play the same part, so each is a ``Side`` made of units. Occupied groups are
-always numbered 0 to ``occupied - 1``. Counts of wrong and right answers lie side by side: column
-``2 * group + answer``, where the group is one of the other side's.
+always numbered 0 to ``occupied - 1``. A block's counts of each category of answer lie side by side:
+column ``categories * group + answer``, where the group is one of the other side's.
 """
 
 from typing import NamedTuple
@@ -42,17 +42,23 @@ class SidePrior(NamedTuple):
     open: bool
 
 
-class BlockPriors(NamedTuple):
-    """Both sides' priors, and the Beta prior with its log rising factorials.
+class Marginal(NamedTuple):
+    """The log rising factorials that make up a block's Dirichlet-multinomial likelihood.
 
-    The rows of ``table`` are for a block's wrong answers, its right ones, and both together.
+    The rows of ``terms`` are for the count of the first category, of any other, and of all.
     """
+
+    terms: np.ndarray
+    categories: int
+
+
+class BlockPriors(NamedTuple):
+    """Both sides' priors, and the Dirichlet prior of a block: a Beta, for two categories."""
 
     students: SidePrior
     items: SidePrior
-    right: float
-    wrong: float
-    table: np.ndarray
+    concentration: np.ndarray
+    table: Marginal
 
 
 class Side(NamedTuple):
@@ -74,14 +80,15 @@ class Side(NamedTuple):
 def empty_sides(data: Data, priors: BlockPriors) -> tuple[Side, Side]:
     """Allocate both sides, for ``assign`` to fill."""
     slots = [len(prior.log_weight) - 2 for prior in (priors.students, priors.items)]
+    categories = priors.table.categories
     students, items = (
         Side(
             label=np.zeros(units, np.int64),
             tallied=np.full(units, -1, np.int64),
             occupied=np.zeros(1, np.int64),
             size=np.zeros(own + 2, np.int64),
-            tally=np.zeros((units, 2 * other), np.uint32),
-            block=np.zeros((own + 2, 2 * other), np.uint32),
+            tally=np.zeros((units, categories * other), np.uint32),
+            block=np.zeros((own + 2, categories * other), np.uint32),
             score=np.zeros(own + 2),
         )
         for units, own, other in (
@@ -93,32 +100,49 @@ def empty_sides(data: Data, priors: BlockPriors) -> tuple[Side, Side]:
 
 
 @kernel
-def group_score(block: np.ndarray, group: int, width: int, table: np.ndarray) -> float:
+def group_score(block: np.ndarray, group: int, width: int, table: Marginal) -> float:
     """Return a group's log marginal likelihood over the other side's ``width`` groups."""
-    total = 0.0
-    for h in range(np.uint64(width)):
-        wrong, right = block[group, h + h], block[group, h + h + np.uint64(1)]
-        total += table[0, wrong] + table[1, right] - table[2, wrong + right]
+    (terms, categories), total = table, 0.0
+    if categories == 2:  # with no inner loop, right and wrong answers take far less time
+        for h in range(np.uint64(width)):
+            wrong, right = block[group, h + h], block[group, h + h + np.uint64(1)]
+            total += terms[0, wrong] + terms[1, right] - terms[2, wrong + right]
+        return total
+    for h in range(width):
+        answers = np.uint64(0)
+        for c in range(categories):
+            count = block[group, np.uint64(categories * h + c)]
+            total, answers = total + terms[min(c, 1), count], answers + count
+        total -= terms[2, answers]
     return total
 
 
 @kernel
 def joined_score(
-    block: np.ndarray, group: int, counts: np.ndarray, row: int, width: int, table: np.ndarray
+    block: np.ndarray, group: int, counts: np.ndarray, row: int, width: int, table: Marginal
 ) -> float:
     """Return the score that a group would have with ``counts[row]`` added to it."""
-    total = 0.0
-    for h in range(np.uint64(width)):
-        wrong = block[group, h + h] + counts[row, h + h]
-        right = block[group, h + h + np.uint64(1)] + counts[row, h + h + np.uint64(1)]
-        total += table[0, wrong] + table[1, right] - table[2, wrong + right]
+    (terms, categories), total = table, 0.0
+    if categories == 2:
+        for h in range(np.uint64(width)):
+            wrong = block[group, h + h] + counts[row, h + h]
+            right = block[group, h + h + np.uint64(1)] + counts[row, h + h + np.uint64(1)]
+            total += terms[0, wrong] + terms[1, right] - terms[2, wrong + right]
+        return total
+    for h in range(width):
+        answers = np.uint64(0)
+        for c in range(categories):
+            column = np.uint64(categories * h + c)
+            count = block[group, column] + counts[row, column]
+            total, answers = total + terms[min(c, 1), count], answers + count
+        total -= terms[2, answers]
     return total
 
 
 @kernel
-def add_counts(block: np.ndarray, group: int, counts: np.ndarray, row: int, width: int) -> None:
+def add_counts(block: np.ndarray, group: int, counts: np.ndarray, row: int, columns: int) -> None:
     """Add ``counts[row]`` to a group's counts."""
-    for column in range(np.uint64(2 * width)):
+    for column in range(np.uint64(columns)):
         block[group, column] += counts[row, column]
 
 
@@ -156,7 +180,7 @@ def close_gap(side: Side, emptied: int) -> None:
 
 
 @kernel
-def recount(side: Side, width: int, table: np.ndarray) -> None:
+def recount(side: Side, width: int, table: Marginal) -> None:
     """Rebuild the groups' counts from the labels and the tally, dropping empty groups."""
     label, size, block, tally = side.label, side.size, side.block, side.tally
     for group in range(size.size):
@@ -164,7 +188,7 @@ def recount(side: Side, width: int, table: np.ndarray) -> None:
     side.occupied[0] = 0
     for unit in range(label.size):
         size[label[unit]] += 1
-        add_counts(block, label[unit], tally, unit, width)
+        add_counts(block, label[unit], tally, unit, width * table.categories)
         side.occupied[0] = max(side.occupied[0], label[unit] + 1)
     for group in range(side.occupied[0] - 1, -1, -1):
         side.score[group] = group_score(block, group, width, table)
@@ -173,27 +197,27 @@ def recount(side: Side, width: int, table: np.ndarray) -> None:
 
 
 @kernel
-def hand_over(side: Side, cells: Cells, other: Side, table: np.ndarray) -> None:
+def hand_over(side: Side, cells: Cells, other: Side, table: Marginal) -> None:
     """Bring the other side's counts up to date, visiting only the units that have moved."""
     label, tallied, tally = side.label, side.tallied, other.tally
-    start, partner, answer = cells
+    (start, partner, answer), categories = cells, table.categories
     for unit in range(label.size):
         old, new = tallied[unit], label[unit]
         if old != new:
             for cell in range(np.uint64(start[unit]), np.uint64(start[unit + 1])):
                 if old >= 0:
-                    tally[partner[cell], np.uint64(2 * old + answer[cell])] -= 1
-                tally[partner[cell], np.uint64(2 * new + answer[cell])] += 1
+                    tally[partner[cell], np.uint64(categories * old + answer[cell])] -= 1
+                tally[partner[cell], np.uint64(categories * new + answer[cell])] += 1
             tallied[unit] = new
     for h in range(other.occupied[0]):
         for group in range(side.occupied[0]):
-            other.block[h, 2 * group] = side.block[group, 2 * h]
-            other.block[h, 2 * group + 1] = side.block[group, 2 * h + 1]
+            for c in range(categories):
+                other.block[h, categories * group + c] = side.block[group, categories * h + c]
         other.score[h] = group_score(other.block, h, side.occupied[0], table)
 
 
 @kernel
-def assign(students: Side, items: Side, data: Data, table: np.ndarray) -> None:
+def assign(students: Side, items: Side, data: Data, table: Marginal) -> None:
     """Make every count agree with labels that were written from outside."""
     students.occupied[0] = 0
     recount(items, students.occupied[0], table)

@@ -3,17 +3,18 @@
 import numpy as np
 
 from bayes_edu.kernels.compile import kernel
-from bayes_edu.models.latent_block.moves import (
+from bayes_edu.models.latent_block.sampler.labels import update_side
+from bayes_edu.models.latent_block.sampler.split_merge import (
     allocate,
     keep_allocation,
     members_of,
     merge,
     merge_gain,
-    update_side,
 )
-from bayes_edu.models.latent_block.state import (
+from bayes_edu.models.latent_block.sampler.state import (
     BlockPriors,
     Data,
+    Marginal,
     Side,
     SidePrior,
     hand_over,
@@ -25,7 +26,7 @@ _FROZEN = 1e6
 
 @kernel
 def _split_best(
-    side: Side, width: int, prior: SidePrior, table: np.ndarray, rng: np.random.Generator
+    side: Side, width: int, prior: SidePrior, table: Marginal, rng: np.random.Generator
 ) -> None:
     """Try a random split of every group, and keep the best."""
     best, units = -np.inf, side.label.size
@@ -53,7 +54,7 @@ def resize(
     width: int,
     groups: int,
     prior: SidePrior,
-    table: np.ndarray,
+    table: Marginal,
     rng: np.random.Generator,
 ) -> None:
     """Split or merge, where it costs least, until the side has this many groups."""

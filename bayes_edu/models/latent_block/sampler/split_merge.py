@@ -1,13 +1,13 @@
-"""Collapsed moves on one side's partition, given the other side's ``width`` groups.
+"""Split one of a side's groups, merge two, or deal two afresh, given the other side's groups.
 
-Each leaves p(partition | answers, other partition) ** ``power`` invariant. The sampler's power
-is 1, and the search raises it.
+The move leaves p(partition | answers, other partition) ** ``power`` invariant.
 """
 
 import numpy as np
 
 from bayes_edu.kernels.compile import kernel
-from bayes_edu.models.latent_block.state import (
+from bayes_edu.models.latent_block.sampler.state import (
+    Marginal,
     Side,
     SidePrior,
     add_counts,
@@ -16,50 +16,8 @@ from bayes_edu.models.latent_block.state import (
     group_score,
     joined_score,
     move_row,
-    pick,
     relabel,
 )
-
-
-@kernel
-def update_labels(
-    side: Side,
-    width: int,
-    prior: SidePrior,
-    table: np.ndarray,
-    power: float,
-    rng: np.random.Generator,
-) -> int:
-    """Draw each unit's group, old or new, given all other labels; return how many moved."""
-    label, _, occupied, size, tally, block, score = side
-    rising, weight = prior.log_rising, prior.log_weight
-    joined, chances, moved = np.empty(size.size), np.empty(size.size), 0
-    for unit in range(label.size):
-        old, groups = label[unit], occupied[0]
-        alone = size[old] == 1
-        if alone and weight[groups - 1] == -np.inf:
-            continue
-        for column in range(np.uint64(2 * width)):
-            block[old, column] -= tally[unit, column]
-        size[old] -= 1
-        joined[old], score[old] = score[old], group_score(block, old, width, table)
-        options = groups + (not alone and weight[groups + 1] > -np.inf)
-        for group in range(options):
-            if group != old:
-                joined[group] = joined_score(block, group, tally, unit, width, table)
-            gain = joined[group] - score[group] + rising[size[group] + 1] - rising[size[group]]
-            if size[group] == 0:
-                gain += weight[options] - weight[options - 1]
-            chances[group] = power * gain
-        new = pick(chances, options, rng.random())
-        add_counts(block, new, tally, unit, width)
-        label[unit], score[new] = new, joined[new]
-        size[new] += 1
-        occupied[0] += new == groups
-        moved += new != old
-        if size[old] == 0:
-            close_gap(side, old)
-    return moved
 
 
 @kernel
@@ -85,7 +43,7 @@ def allocate(
     draw: bool,
     width: int,
     prior: SidePrior,
-    table: np.ndarray,
+    table: Marginal,
     rng: np.random.Generator,
 ) -> tuple[float, float]:
     """Deal the members in turn to the two anchors (Dahl 2003), in the proposal rows.
@@ -112,7 +70,7 @@ def allocate(
                 apart[place] = (rng.random() < likelier) == (odds > 0)
             log_chance += np.log(likelier) - (0.0 if apart[place] == (odds > 0) else abs(odds))
         group = right if apart[place] else left
-        add_counts(block, group, tally, unit, width)
+        add_counts(block, group, tally, unit, width * table.categories)
         score[group] = to_right if apart[place] else to_left
         size[group] += 1
     return score[left] + score[right] + rising[size[left]] + rising[size[right]], log_chance
@@ -133,7 +91,7 @@ def keep_allocation(side: Side, members: np.ndarray, apart: np.ndarray) -> None:
 
 @kernel
 def merge_gain(
-    side: Side, left: int, right: int, width: int, rising: np.ndarray, table: np.ndarray
+    side: Side, left: int, right: int, width: int, rising: np.ndarray, table: Marginal
 ) -> float:
     """Return the change in two groups' log posterior terms if they were one."""
     size = side.size
@@ -143,9 +101,9 @@ def merge_gain(
 
 
 @kernel
-def merge(side: Side, left: int, right: int, width: int, table: np.ndarray) -> None:
+def merge(side: Side, left: int, right: int, width: int, table: Marginal) -> None:
     """Make two groups one."""
-    add_counts(side.block, left, side.block, right, width)
+    add_counts(side.block, left, side.block, right, width * table.categories)
     side.size[left] += side.size[right]
     side.score[left] = group_score(side.block, left, width, table)
     relabel(side.label, right, left)
@@ -157,7 +115,7 @@ def split_or_merge(
     side: Side,
     width: int,
     prior: SidePrior,
-    table: np.ndarray,
+    table: Marginal,
     power: float,
     rng: np.random.Generator,
 ) -> None:
@@ -192,25 +150,3 @@ def split_or_merge(
             keep_allocation(side, members, apart)
     elif power * gain + reverse > threshold:
         merge(side, left, right, width, table)
-
-
-@kernel
-def update_side(
-    side: Side,
-    other: Side,
-    prior: SidePrior,
-    table: np.ndarray,
-    power: float,
-    rng: np.random.Generator,
-) -> float:
-    """Update every label, and try splits and merges; return the share of units that moved.
-
-    The smaller side is cheap beside the larger, so it gets several rounds.
-    """
-    units, width, moved = side.label.size, other.occupied[0], 0
-    attempts = min(1 + units // 6, 10) if units <= other.label.size else 1
-    for _ in range(min(max(other.label.size // (4 * units), 1), 6)):
-        for _ in range(attempts):
-            split_or_merge(side, width, prior, table, power, rng)
-        moved = update_labels(side, width, prior, table, power, rng)
-    return moved / units

@@ -13,13 +13,10 @@ from scipy.optimize import linear_sum_assignment
 
 from bayes_edu.inference.draws import pooled
 from bayes_edu.inference.sampler import Run
+from bayes_edu.models.latent_block.data.design import Design
+from bayes_edu.models.latent_block.quantities import block_chances, group_levels, group_sizes
 
 _MOST_ROUNDS = 10
-
-
-def group_sizes(labels: np.ndarray, groups: int) -> np.ndarray:
-    """Count each group's members along the last axis."""
-    return np.stack([(labels == group).sum(axis=-1) for group in range(groups)], axis=-1)
 
 
 def _cheapest(costs: np.ndarray) -> np.ndarray:
@@ -64,14 +61,14 @@ def _student_names(
     blocks: np.ndarray, proportion: np.ndarray, item_counts: np.ndarray, pivot: int
 ) -> np.ndarray:
     """Minimize the divergence of each group's weighted answer distribution from the average."""
-    expected = proportion[:, :, None] * item_counts[:, None, :]
-    terms = np.concatenate([expected * blocks, expected * (1 - blocks), proportion[..., None]], 2)
-    width = blocks.shape[2]
+    expected = (proportion[:, :, None] * item_counts[:, None, :])[..., None] * blocks
+    terms = np.concatenate([expected.reshape(*proportion.shape, -1), proportion[..., None]], 2)
 
     def costs(names: np.ndarray, reference: np.ndarray) -> np.ndarray:
         mean = _renamed(terms[reference], names[reference]).mean(axis=0) + 1e-9
-        answers = np.tile(mean[:, :width] + mean[:, width:-1], 2)
-        return -terms @ np.log(np.column_stack([mean[:, :-1] / answers, mean[:, -1]])).T
+        answers = mean[:, :-1].reshape(blocks.shape[1:])
+        chances = (answers / answers.sum(axis=2, keepdims=True)).reshape(len(mean), -1)
+        return -terms @ np.log(np.column_stack([chances, mean[:, -1]])).T
 
     return _settle(costs, len(blocks), blocks.shape[1], pivot)
 
@@ -81,27 +78,30 @@ def _renamed(values: np.ndarray, names: np.ndarray) -> np.ndarray:
     return values[np.arange(len(values))[:, None], names.argsort(axis=1)]
 
 
-def relabelled(run: Run) -> Run:
+def _in_order(names: np.ndarray, levels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Number the names by their groups' mean levels, in which an empty group has next to no say."""
+    levels, weights = _renamed(levels, names), _renamed(weights + 1e-9, names)
+    return np.average(levels, axis=0, weights=weights).argsort().argsort()[names]
+
+
+def relabelled(run: Run, design: Design) -> Run:
     """Align all draws, with students' groups from weakest and items' groups from easiest."""
     draws, pivot = run.draws, int(pooled(run.draws["log_joint"]).argmax())
-    blocks, labels = pooled(draws["block_probability"]), pooled(draws["item_group"])
-    proportion, width = pooled(draws["student_proportion"]), blocks.shape[2]
+    labels, proportion = pooled(draws["item_group"]), pooled(draws["student_proportion"])
+    scores, rates = map(pooled, group_levels(draws, design).values())
+    counts = group_sizes(labels, rates.shape[1])
 
-    columns = _item_names(labels, width, pivot)
-    rates = _renamed(np.einsum("dk,dkl->dl", proportion, blocks), columns).mean(axis=0)
-    columns = (-rates).argsort().argsort()[columns]
+    columns = _in_order(_item_names(labels, rates.shape[1], pivot), -rates, counts > 0)
     labels = np.take_along_axis(columns, labels, axis=1).astype(labels.dtype)
-    blocks = _renamed(blocks.swapaxes(1, 2), columns).swapaxes(1, 2)
-
-    counts = group_sizes(labels, width)
-    rows = _student_names(blocks, proportion, counts, pivot)
-    scores = _renamed(np.einsum("dkl,dl->dk", blocks, counts), rows).mean(axis=0)
-    rows = scores.argsort().argsort()[rows]
+    blocks = _renamed(pooled(draws[design.block_variable]).swapaxes(1, 2), columns).swapaxes(1, 2)
+    chances = block_chances(blocks, design)
+    rows = _student_names(chances, proportion, _renamed(counts, columns), pivot)
+    rows = _in_order(rows, scores, proportion)
 
     aligned = {
         "student_proportion": _renamed(proportion, rows),
         "item_proportion": _renamed(pooled(draws["item_proportion"]), columns),
-        "block_probability": _renamed(blocks, rows),
+        design.block_variable: _renamed(blocks, rows),
         "item_group": labels,
     }
     draws = draws.assign(

@@ -1,29 +1,46 @@
-"""Bind the sweep to a model: its dispersed starts, and its state."""
+"""Bind the sweep to prepared answers: their arrangement, dispersed starts, and the state."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from bayes_edu.errors import DataError
 from bayes_edu.inference.sampler import Sampler, Values
-from bayes_edu.models.latent_block.search import Search, Sizes
-from bayes_edu.models.latent_block.state import BlockPriors, Data, assign, empty_sides
-from bayes_edu.models.latent_block.sweep import State, sweep
+from bayes_edu.models.latent_block.data.design import SIDES, Design
+from bayes_edu.models.latent_block.sampler.search import Fixed, Search, Sizes
+from bayes_edu.models.latent_block.sampler.state import (
+    BlockPriors,
+    Cells,
+    Data,
+    assign,
+    empty_sides,
+)
+from bayes_edu.models.latent_block.sampler.sweep import State, sweep
 
-if TYPE_CHECKING:
-    from bayes_edu.models.latent_block.model import LatentBlockModel
-
-SIDES = ("student", "item")
+_MONITORED_CELLS = 200
 OCCUPIED = ["occupied_student_groups", "occupied_item_groups"]
 _SCALARS: dict[str, tuple[str, ...]] = dict.fromkeys([*OCCUPIED, "log_joint"], ())
+
+
+def arranged(design: Design, answer: np.ndarray) -> Data:
+    """Arrange these answers for the kernels."""
+    student_start, item_start, by_item, students = design.layout
+    cells, answer = len(design.item), np.clip(answer, 0, design.categories - 1).astype(np.int8)
+    chosen = np.random.default_rng(0).choice(cells, min(cells, _MONITORED_CELLS), replace=False)
+    return Data(
+        Cells(student_start, design.item.view(np.uint32), answer),
+        Cells(item_start, students.view(np.uint32), answer[by_item]),
+        np.column_stack([design.student[chosen], design.item[chosen]]),
+    )
 
 
 def _start(
     data: Data,
     priors: BlockPriors,
-    fixed: tuple[int | None, int | None],
+    fixed: Fixed,
     around: Sizes,
     rng: np.random.Generator,
 ) -> Values:
@@ -40,7 +57,8 @@ def _state(data: Data, priors: BlockPriors, values: Values, parameters: bool = T
     """Count the blocks of these labels. Any other variable that is not given starts at zero."""
     sides = empty_sides(data, priors)
     slots = tuple(side.size.size - 2 for side in sides)
-    fields = {"block_probability": np.zeros(slots if parameters else (0, 0))}
+    blocks = np.zeros((*(slots if parameters else (0, 0)), priors.table.categories))
+    fields = {"category_probability": blocks, "block_probability": np.zeros(blocks.shape[:2])}
     for name, side, most in zip(SIDES, sides, slots, strict=True):
         side.label[:] = values[f"{name}_group"]
         if side.label.min() < 0 or side.label.max() >= most:
@@ -50,6 +68,8 @@ def _state(data: Data, priors: BlockPriors, values: Values, parameters: bool = T
         fields[f"{name}_proportion"] = np.zeros(most)
     for name in fields.keys() & values.keys():
         fields[name][:] = values[name]
+    if "block_probability" in values:
+        blocks[..., 1] = fields["block_probability"]
     assign(*sides, data, priors.table)
     return State(
         students=sides[0],
@@ -64,19 +84,28 @@ def _state(data: Data, priors: BlockPriors, values: Values, parameters: bool = T
     )
 
 
-def tuned_sampler(model: "LatentBlockModel", around: Sizes = (2, 2)) -> Sampler:
-    """Return the sampler of the model's graph. Open sizes start near ``around``."""
-    data, priors = model.design.data(model.observed["answer"]), model.block_priors
-    free: dict[str, tuple[str, ...]] = {f"{side}_groups": () for side in model.open_sides}
+def tuned_sampler(
+    design: Design,
+    answer: np.ndarray,
+    priors: BlockPriors,
+    sizes: Fixed,
+    coords: Mapping[str, Any],
+    around: Sizes = (2, 2),
+) -> Sampler:
+    """Return the sampler of the graph. Open sizes start near ``around``."""
+    data = arranged(design, answer)
+    free: dict[str, tuple[str, ...]] = {
+        f"{side}_groups": () for side, size in zip(SIDES, sizes, strict=True) if size is None
+    }
     free |= {f"{side}_proportion": (f"{side}_cluster",) for side in SIDES}
-    free |= {"block_probability": ("student_cluster", "item_cluster")}
+    free |= {design.block_variable: design.block_dims}
     free |= {f"{side}_group": (side,) for side in SIDES}
-    coords = {dim: labels for dim, labels in model.coords.items() if dim != "cell"}
+    coords = {dim: labels for dim, labels in coords.items() if dim != "cell"}
     return Sampler(
         sweep,
         data,
         priors,
-        start=partial(_start, data, priors, model.sizes, around),
+        start=partial(_start, data, priors, sizes, around),
         state=partial(_state, data, priors),
         free=free,
         derived=_SCALARS | {"cell_probability": ("monitored",)},
@@ -88,9 +117,8 @@ def tuned_sampler(model: "LatentBlockModel", around: Sizes = (2, 2)) -> Sampler:
     )
 
 
-def size_sampler(model: "LatentBlockModel", around: Sizes) -> Sampler:
+def size_sampler(sampler: Sampler) -> Sampler:
     """Return the same sampler, recording only the occupied sizes and the log joint."""
-    sampler = tuned_sampler(model, around)
     return replace(
         sampler,
         state=partial(_state, sampler.data, sampler.priors, parameters=False),

@@ -7,7 +7,8 @@ import pandas as pd
 
 from bayes_edu.inference.sampler import Values
 from bayes_edu.kernels.compile import kernel
-from bayes_edu.models.latent_block.answers import Design
+from bayes_edu.models.latent_block.data.design import Design
+from bayes_edu.models.latent_block.quantities import block_chances
 
 if TYPE_CHECKING:
     from bayes_edu.model import Statistics
@@ -19,7 +20,7 @@ _QUANTILES = pd.Index([0.05, 0.25, 0.5, 0.75, 0.95])
 
 
 class AnswerStatistics:
-    """The total scores (as shares right), the item rates, and the correlations of some items."""
+    """The students' and the items' shares of the marks, and the correlations of some items."""
 
     def __init__(self, design: Design) -> None:
         self.design, self.items = design, pd.Index(design.items)
@@ -49,32 +50,13 @@ class AnswerStatistics:
     def _pair_correlations(self, answer: np.ndarray) -> pd.Series:
         """Correlate evenly spaced items, each pair over the students who answered both."""
         right = np.zeros_like(self.seen)
-        right.ravel()[self.places] = answer[self.kept]
+        right.ravel()[self.places] = self.design.points[answer[self.kept]]
         with np.errstate(divide="ignore", invalid="ignore"):
             rate = right.T @ self.seen / self.both
-            spread = np.sqrt(rate * (1 - rate))
+            spread = np.sqrt(((right**2).T @ self.seen / self.both - rate**2).round(12))
             covariance = right.T @ right / self.both - rate * rate.T
             correlation = np.where(spread * spread.T > 0, covariance / (spread * spread.T), 0)
         return pd.Series(correlation[self.pairs], self.labels)
-
-
-@kernel
-def _spread_ratio(
-    per_student: np.ndarray,
-    item: np.ndarray,
-    answer: np.ndarray,
-    group: np.ndarray,
-    chances: np.ndarray,
-) -> float:
-    squares, variance, first = 0.0, 0.0, 0
-    for student in range(group.size):
-        excess = 0.0
-        for cell in range(first, first + per_student[student]):
-            chance = chances[group[student], item[cell]]
-            excess += answer[cell] - chance
-            variance += chance * (1 - chance)
-        squares, first = squares + excess**2, first + per_student[student]
-    return squares / variance
 
 
 def of_residuals(design: Design, answer: np.ndarray, draw: Values) -> "Statistics":
@@ -82,5 +64,40 @@ def of_residuals(design: Design, answer: np.ndarray, draw: Values) -> "Statistic
 
     The ratio is near 1 if a group's students are alike, and higher if they differ in ability.
     """
-    chances, group = draw["block_probability"].take(draw["item_group"], 1), draw["student_group"]
-    return {WITHIN_GROUPS: _spread_ratio(design.per_student, design.item, answer, group, chances)}
+    chances = block_chances(draw[design.block_variable], design).take(draw["item_group"], 1)
+    means = chances @ design.points
+    moments = np.stack([means, chances @ design.points**2 - means**2], axis=-1)
+    cells = design.per_student, design.item, answer, design.points
+    return {WITHIN_GROUPS: _spread_ratio(*cells, draw["student_group"], moments)}
+
+
+@kernel
+def _spread_ratio(
+    per_student: np.ndarray,
+    item: np.ndarray,
+    answer: np.ndarray,
+    points: np.ndarray,
+    group: np.ndarray,
+    moments: np.ndarray,
+) -> float:
+    squares, variance, first = 0.0, 0.0, 0
+    for student in range(group.size):
+        excess = 0.0
+        for cell in range(first, first + per_student[student]):
+            excess += points[answer[cell]] - moments[group[student], item[cell], 0]
+            variance += moments[group[student], item[cell], 1]
+        squares, first = squares + excess**2, first + per_student[student]
+    return squares / variance
+
+
+def smooth_scale_sentence(checks: pd.DataFrame) -> str:
+    """Say so if the predictive checks find differences in ability within the groups."""
+    row = checks.loc[WITHIN_GROUPS]
+    if not (row["misfit"] and row["observed"] > row["mean"]):
+        return ""
+    return (
+        f" Total scores vary {row['observed'] / row['mean']:.2f} times as much within groups as "
+        "the model allows. Either the groups are bands on a smooth ability scale, whose number "
+        "will grow with the cohort, or they hide smaller groups that overlap. "
+        "fit.beyond_ability() tells whether one scale is enough."
+    )

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import entr, xlogy
 
-from bayes_edu.models.latent_block.search import Sizes
-from bayes_edu.models.latent_block.state import BlockPriors
+from bayes_edu.models.latent_block.sampler.search import Sizes
+from bayes_edu.models.latent_block.sampler.state import BlockPriors
 
 _MOST_ITERATIONS = 200
 _TOLERANCE = 1e-7
@@ -50,17 +50,21 @@ def _seeded(signs: Any, groups: int, starts: int, rng: np.random.Generator) -> n
 
 
 def _climb(
-    answers: Any, sizes: Sizes, starts: int, priors: BlockPriors, rng: np.random.Generator
+    answers: Any,
+    signs: Any,
+    sizes: Sizes,
+    starts: int,
+    priors: BlockPriors,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, ...]:
     units, columns = answers.shape
-    signs = answers[:, 1::2] - answers[:, ::2]
     students, items = _seeded(signs, sizes[0], starts, rng), _seeded(signs.T, sizes[1], starts, rng)
-    beta = np.array([priors.wrong, priors.right])
+    beta = priors.concentration
     energy, active = np.full(starts, -np.inf), np.arange(starts)
     for _ in range(_MOST_ITERATIONS):
         rows, across = students[active], items[active]
         # (start, student group, item, answer): the expected counts.
-        counts = (rows.reshape(-1, units) @ answers).reshape(active.size, sizes[0], -1, 2)
+        counts = (rows.reshape(-1, units) @ answers).reshape(active.size, sizes[0], -1, beta.size)
         log_blocks = np.log(_mode(across[:, None] @ counts, beta))
         row_shares = _mode(rows.sum(axis=2), priors.students.concentration)
         item_shares = _mode(across.sum(axis=2), priors.items.concentration)
@@ -81,15 +85,21 @@ def _climb(
 
 
 def variational_bayes(
-    answers: Any, sizes: Sizes, starts: int, priors: BlockPriors, rng: np.random.Generator
+    answers: Any,
+    signs: Any,
+    sizes: Sizes,
+    starts: int,
+    priors: BlockPriors,
+    rng: np.random.Generator,
 ) -> Solutions:
     """Alternate mean-field labels and posterior modes from each start, until the energy settles.
 
-    ``answers`` has a 1 in column ``2 * item + answer`` of each student's row, dense or sparse.
+    ``answers`` has a 1 in column ``categories * item + answer`` of each student's row, and
+    ``signs`` each answer's worth from -1 to 1. Both may be dense or sparse.
     """
     batch = max(1, _BATCH_VALUES // (max(answers.shape) * max(sizes)))
     parts = [
-        _climb(answers, sizes, min(batch, starts - done), priors, rng)
+        _climb(answers, signs, sizes, min(batch, starts - done), priors, rng)
         for done in range(0, starts, batch)
     ]
     return Solutions(*(np.concatenate(part) for part in zip(*parts, strict=True)))

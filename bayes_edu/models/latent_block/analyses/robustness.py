@@ -12,9 +12,9 @@ from bayes_edu.checks.result import CheckResult
 from bayes_edu.checks.runner import Replicate, run_replicates
 from bayes_edu.errors import DataError, whole_number
 from bayes_edu.models.latent_block import plots
-from bayes_edu.models.latent_block.classical import whole_numbers
-from bayes_edu.models.latent_block.partition import agreement
-from bayes_edu.models.latent_block.search import Sizes
+from bayes_edu.models.latent_block.analyses.classical import whole_numbers
+from bayes_edu.models.latent_block.analyses.partition import agreement
+from bayes_edu.models.latent_block.sampler.search import Sizes
 
 if TYPE_CHECKING:
     from bayes_edu.models.latent_block.fit import LatentBlockFit
@@ -46,7 +46,7 @@ class _Study:
         for size in np.repeat(self.sizes, self.samples):
             students = stratified_sample(groups, size, rng)
             search = model._search(rng, students).run()
-            same = agreement(groups[students], search.found[search.best].labels[0])
+            same = agreement(groups[students], search.found[search.best].labels[0], unions=True)
             rows.append((size, *search.best, int(same["misclassified"]), same["adjusted_rand"]))
         columns = ["students", "student_groups", "item_groups", "misclassified", "adjusted_rand"]
         return pd.DataFrame(rows, columns=columns).assign(redraws=redraws)
@@ -90,12 +90,12 @@ def robustness(
         whole_number("simulations", simulations, 0),
     )
     study = _Study(
-        fit._reopened(),
+        fit.model._reopened(),
         partition.students.to_numpy(),
         partition.sizes,
         sizes,
         samples if simulations else 1,
-        fit._mean_parameters() if simulations else None,
+        fit._groups.mean_parameters() if simulations else None,
     )
     done = run_replicates(study, simulations or samples, options, "Robustness")
     rows = pd.concat(done.results, names=["replicate", "sample"])

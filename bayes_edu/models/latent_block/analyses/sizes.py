@@ -14,8 +14,8 @@ from bayes_edu.inference.quiet import one_blas_thread
 from bayes_edu.inference.sampler import Settings
 from bayes_edu.inference.tuned import sample_tuned
 from bayes_edu.models.latent_block import plots
-from bayes_edu.models.latent_block.sampler import OCCUPIED, size_sampler
-from bayes_edu.models.latent_block.search import Sizes
+from bayes_edu.models.latent_block.sampler.binding import OCCUPIED, size_sampler
+from bayes_edu.models.latent_block.sampler.search import Sizes
 
 if TYPE_CHECKING:
     from bayes_edu.models.latent_block.model import LatentBlockModel
@@ -36,7 +36,7 @@ def _frequencies(occupied: xr.Dataset) -> pd.DataFrame:
 def size_probabilities(model: "LatentBlockModel", fitted: Sizes, settings: Settings) -> CheckResult:
     """Sample the sizes. See ``fit.size_probabilities``."""
     with one_blas_thread():
-        run = sample_tuned(size_sampler(model, fitted), lambda draws: draws, settings)
+        run = sample_tuned(size_sampler(model._sampler(fitted)), lambda draws: draws, settings)
     table, converged = _frequencies(run.draws), run.diagnostics.converged
     (rows, columns), probability = table.index[0], table["probability"]
     verdict = (

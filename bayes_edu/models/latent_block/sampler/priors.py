@@ -1,9 +1,9 @@
-"""Priors over partitions. Fixed sizes, open sizes and ICL differ only in one table of weights."""
+"""The priors as tables. Fixed sizes, open sizes and ICL differ only in one table of weights."""
 
 import numpy as np
 from scipy.special import gammaln, logsumexp
 
-from bayes_edu.models.latent_block.state import SidePrior
+from bayes_edu.models.latent_block.sampler.state import Marginal, SidePrior
 
 
 def log_rising(base: float, most: int) -> np.ndarray:
@@ -11,12 +11,12 @@ def log_rising(base: float, most: int) -> np.ndarray:
     return gammaln(base + np.arange(most + 1)) - gammaln(base)
 
 
-def block_table(right: float, wrong: float, answers: int) -> np.ndarray:
-    """Tabulate the three terms of a block's Beta-Bernoulli log marginal likelihood."""
-    table = np.empty((3, answers + 1))
-    for row, base in enumerate((wrong, right, right + wrong)):
-        table[row] = log_rising(base, answers)
-    return table
+def block_table(concentration: np.ndarray, answers: int) -> Marginal:
+    """Tabulate a block's log marginal likelihood. All categories but the first are alike."""
+    terms = np.empty((3, answers + 1))
+    for row, base in enumerate((*concentration[:2], concentration.sum())):
+        terms[row] = log_rising(base, answers)
+    return Marginal(terms, concentration.size)
 
 
 def label_weight(groups: np.ndarray, units: int, concentration: float) -> np.ndarray:

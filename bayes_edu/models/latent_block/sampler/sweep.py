@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_edu.kernels.compile import kernel
-from bayes_edu.models.latent_block.hamiltonian import (
-    draw_probability,
+from bayes_edu.models.latent_block.sampler.hamiltonian import (
     draw_size,
+    draw_split,
     draw_weights,
     update_students_jointly,
 )
-from bayes_edu.models.latent_block.moves import split_or_merge, update_side
-from bayes_edu.models.latent_block.state import (
+from bayes_edu.models.latent_block.sampler.labels import update_side
+from bayes_edu.models.latent_block.sampler.split_merge import split_or_merge
+from bayes_edu.models.latent_block.sampler.state import (
     BlockPriors,
     Data,
     Side,
@@ -28,7 +29,10 @@ _SIZE_MOVES = 10  # few splits of overlapping groups succeed, so an open size ne
 
 
 class State(NamedTuple):
-    """The partitions, two tuned values, the graph's variables, and what is derived from them."""
+    """The partitions, two tuned values, the graph's variables, and what is derived from them.
+
+    ``block_probability`` is the last category's: with two, the chance of a right answer.
+    """
 
     students: Side
     items: Side
@@ -38,6 +42,7 @@ class State(NamedTuple):
     item_groups: np.ndarray
     student_proportion: np.ndarray
     item_proportion: np.ndarray
+    category_probability: np.ndarray
     block_probability: np.ndarray
     student_group: np.ndarray
     item_group: np.ndarray
@@ -81,7 +86,7 @@ def _draw_side(
 @kernel
 def _draw_graph(state: State, priors: BlockPriors, rng: np.random.Generator) -> None:
     """Draw every variable of the graph given the two partitions."""
-    students, items, blocks = state.students, state.items, state.block_probability
+    students, items, blocks = state.students, state.items, state.category_probability
     rows = _draw_side(
         students,
         priors.students,
@@ -95,8 +100,13 @@ def _draw_graph(state: State, priors: BlockPriors, rng: np.random.Generator) -> 
     )
     for group in range(blocks.shape[0]):
         for h in range(blocks.shape[1]):
-            probability = draw_probability(students, group, h, items.occupied[0], priors, rng)
-            blocks[rows[group], columns[h]] = probability
+            rest = 1.0
+            for c in range(blocks.shape[2] - 1, 0, -1):
+                split = draw_split(students, group, h, c, items.occupied[0], priors, rng)
+                blocks[rows[group], columns[h], c] = rest * split
+                rest *= 1 - split
+            blocks[rows[group], columns[h], 0] = rest
+            state.block_probability[rows[group], columns[h]] = blocks[rows[group], columns[h], -1]
 
 
 @kernel
@@ -136,4 +146,5 @@ def sweep(
     for cell in range(state.cell_probability.size):
         row = state.student_group[data.monitored[cell, 0]]
         column = state.item_group[data.monitored[cell, 1]]
-        state.cell_probability[cell] = state.block_probability[row, column]
+        category = 1 + cell % (table.categories - 1)
+        state.cell_probability[cell] = state.category_probability[row, column, category]

@@ -7,11 +7,18 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from bayes_edu.models.latent_block.anneal import anneal
-from bayes_edu.models.latent_block.state import BlockPriors, Data, assign, empty_sides, log_joint
-from bayes_edu.models.latent_block.weights import icl_weights
+from bayes_edu.models.latent_block.sampler.anneal import anneal
+from bayes_edu.models.latent_block.sampler.priors import icl_weights
+from bayes_edu.models.latent_block.sampler.state import (
+    BlockPriors,
+    Data,
+    assign,
+    empty_sides,
+    log_joint,
+)
 
 type Sizes = tuple[int, int]
+type Fixed = tuple[int | None, int | None]  # None where the data choose
 type Labels = tuple[np.ndarray, np.ndarray]
 
 _FIRST_GRID = 5
@@ -45,7 +52,7 @@ class Search:
         self,
         data: Data,
         priors: BlockPriors,
-        fixed: tuple[int | None, int | None],
+        fixed: Fixed,
         rng: np.random.Generator,
     ) -> None:
         self.data, self.priors, self.fixed, self.rng = data, priors, fixed, rng

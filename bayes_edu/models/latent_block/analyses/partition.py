@@ -46,33 +46,37 @@ class Partition:
         return html_text(repr(self))
 
 
-def misclassified(counts: np.ndarray) -> int:
+def misclassified(counts: np.ndarray, unions: bool) -> int:
     """Return the fewest units off the diagonal of a contingency table, over all relabellings.
 
-    If one side has more groups, all their unions count too. Each of those groups would join the
-    one that it overlaps most, except that none may be left without a partner; the cheapest way
-    to provide partners is an assignment problem, so the cost is cubic.
+    With ``unions``, several groups of the side that has more may count as one. Each of those
+    would join the group that it overlaps most, except that none may be left without a partner;
+    the cheapest way to provide partners is an assignment problem, so the cost is cubic.
     """
+    if not unions:
+        return int(counts.sum() - counts[linear_sum_assignment(counts, maximize=True)].sum())
     counts = counts if counts.shape[0] >= counts.shape[1] else counts.T
     best = counts.max(axis=1, keepdims=True)
     regret = best - counts
     return int(counts.sum() - best.sum() + regret[linear_sum_assignment(regret)].sum())
 
 
-def agreement(reference: Any, other: Any) -> pd.Series:
+def agreement(reference: Any, other: Any, unions: bool = False) -> pd.Series:
     """Compare two groupings of the same students or items, whatever their groups are called.
 
     Parameters
     ----------
     reference, other
         Each unit's group, as a Series or dict by label. Units in only one are left out.
+    unions
+        Whether several groups may count as one, as in the paper.
 
     Returns
     -------
     Series
         How many units were ``compared``; how many have ``different_labels`` as they stand; how
-        many are ``misclassified`` under the best relabelling, with unions of groups if their
-        numbers differ; and the ``adjusted_rand`` index.
+        many are ``misclassified`` under the best matching of groups; and the
+        ``adjusted_rand`` index.
     """
     from sklearn.metrics import adjusted_rand_score
     from sklearn.metrics.cluster import contingency_matrix
@@ -88,7 +92,7 @@ def agreement(reference: Any, other: Any) -> pd.Series:
         {
             "compared": len(first),
             "different_labels": (first.astype(object) != second.astype(object)).sum(),
-            "misclassified": misclassified(contingency_matrix(*codes)),
+            "misclassified": misclassified(contingency_matrix(*codes), unions),
             "adjusted_rand": adjusted_rand_score(*codes),
         }
     )

@@ -13,16 +13,18 @@ from bayes_edu.checks.runner import Replicate, run_replicates
 from bayes_edu.errors import DataError, warn, whole_number
 from bayes_edu.inference.quiet import one_blas_thread
 from bayes_edu.models.latent_block import plots
-from bayes_edu.models.latent_block.partition import Partition, agreement
-from bayes_edu.models.latent_block.profiles import near_equal_sentence, profile_gaps
-from bayes_edu.models.latent_block.search import Labels, Search, Sizes
-from bayes_edu.models.latent_block.variational import variational_bayes
+from bayes_edu.models.latent_block.analyses.partition import Partition, agreement
+from bayes_edu.models.latent_block.analyses.profiles import near_equal_sentence, profile_gaps
+from bayes_edu.models.latent_block.analyses.variational import variational_bayes
+from bayes_edu.models.latent_block.data.design import for_products
+from bayes_edu.models.latent_block.sampler.search import Labels, Search, Sizes
 
 if TYPE_CHECKING:
     from bayes_edu.models.latent_block.fit import LatentBlockFit
     from bayes_edu.models.latent_block.model import LatentBlockModel
 
 _BEYOND = 2  # the grid runs this far past the fit's sizes
+_FIRST_CENTRE = (3, 3)
 _TIE = 1e-6
 _ENOUGH = 0.95
 
@@ -36,62 +38,81 @@ def whole_numbers(option: str, values: Any, least: int, most: int | None = None)
 
 
 def procedure(
-    model: "LatentBlockModel", around: Sizes, starts: Sequence[int], rng: np.random.Generator
+    model: "LatentBlockModel", around: Sizes | None, starts: Sequence[int], rng: np.random.Generator
 ) -> list[Search]:
-    """Keep each size's best solution among the first T starts; return one record for each T."""
-    answers = model.design.indicators(model.observed["answer"]).astype(float)
-    if answers.nnz > 0.1 * np.prod(answers.shape):
-        answers = answers.toarray()
-    records = [model._search(rng) for _ in starts]
-    grid = (
-        [size] if size else range(1, min(centre + _BEYOND, most) + 1)
-        for size, centre, most in zip(model.sizes, around, records[0].most, strict=True)
+    """Keep each size's best solution among the first T starts; return one record for each T.
+
+    The grid runs a little past the sizes ``around``, or else past the best that it finds.
+    """
+    design, answer = model.design, model.observed["answer"]
+    answers = for_products(design.indicators(answer).astype(float))
+    signs = for_products(
+        design.by_student(2 * design.points[answer] / design.full_marks[design.item] - 1)
     )
-    for rows, columns in product(*grid):
-        ends = variational_bayes(answers, (rows, columns), max(starts), model.block_priors, rng)
-        for count, record in zip(starts, records, strict=True):
-            best = ends.free_energy[:count].argmax()
-            record.record((ends.students[best], ends.items[best]))
-    return records
+    records, tried = [model._search(rng) for _ in starts], set[tuple[int, ...]]()
+    centre = around or _FIRST_CENTRE
+    while True:
+        grid = (
+            [size] if size else range(1, min(middle + _BEYOND, most) + 1)
+            for size, middle, most in zip(model.sizes, centre, records[0].most, strict=True)
+        )
+        if not (untried := sorted(set(product(*grid)) - tried)):
+            return records
+        for rows, columns in untried:
+            ends = variational_bayes(
+                answers, signs, (rows, columns), max(starts), model.block_priors, rng
+            )
+            for count, record in zip(starts, records, strict=True):
+                best = ends.free_energy[:count].argmax()
+                record.record((ends.students[best], ends.items[best]))
+        tried.update(untried)
+        centre = around or records[-1].best
 
 
 def _described(model: "LatentBlockModel", labels: Labels, icl: float) -> tuple[Partition, Any]:
-    """Order the groups as a fit does, and estimate the block probabilities given them."""
+    """Order the groups as a fit does, and find each block's share of its marks."""
     design, answer = model.design, model.observed["answer"]
-    cells = pd.DataFrame({"student": labels[0][design.student], "item": labels[1][design.item]})
-    ordered = {}
-    for side, label, sign in (("student", labels[0], 1), ("item", labels[1], -1)):
-        level = pd.Series(answer).groupby(cells[side]).mean().reindex(range(label.max() + 1))
-        rank = np.argsort(sign * level.to_numpy()).argsort()
-        cells[side] = rank[cells[side]]
-        ordered[side] = pd.Series(
-            rank[label], pd.Index(model.coords[side], name=side), name="group"
-        )
-    partition = Partition(ordered["student"], ordered["item"], icl)
-    blocks = cells.assign(answer=answer).pivot_table("answer", "student", "item")
-    blocks = blocks.reindex(index=range(partition.sizes[0]), columns=range(partition.sizes[1]))
-    return partition, blocks.rename_axis(index="student_group", columns="item_group")
+    cells = pd.DataFrame({"earned": design.points[answer], "marks": design.full_marks[design.item]})
+    sums = cells.groupby([labels[0][design.student], labels[1][design.item]]).sum()
+    sums = sums.reindex(pd.MultiIndex.from_product([range(x.max() + 1) for x in labels]))
+    ranks, ordered = [], []
+    for axis, (side, sign) in enumerate((("student", 1), ("item", -1))):
+        level = sums.groupby(level=axis).sum()
+        ranks.append(np.argsort(sign * (level["earned"] / level["marks"]).to_numpy()).argsort())
+        index = pd.Index(model.coords[side], name=side)
+        ordered.append(pd.Series(ranks[axis][labels[axis]], index, name="group"))
+    blocks = (
+        (sums["earned"] / sums["marks"]).unstack().set_axis(ranks[0]).set_axis(ranks[1], axis=1)
+    )
+    blocks = blocks.rename_axis(index="student_group", columns="item_group")
+    return Partition(ordered[0], ordered[1], icl), blocks.sort_index().sort_index(axis=1)
 
 
-def compare_procedure(fit: "LatentBlockFit", starts: int, seed: int) -> CheckResult:
-    """Run the procedure on the fit's data. See ``fit.variational``."""
-    model, ours, starts = fit._reopened(), fit.partition(), whole_number("starts", starts)
+def classical(
+    model: "LatentBlockModel", starts: int, seed: int, ours: Partition | None = None
+) -> CheckResult:
+    """Run the procedure, and set it beside a fit's partition if there is one."""
+    starts, rng = whole_number("starts", starts), np.random.default_rng(seed)
     with one_blas_thread():
-        (record,) = procedure(model, ours.sizes, [starts], np.random.default_rng(seed))
+        (record,) = procedure(model, ours.sizes if ours else None, [starts], rng)
     best = record.found[record.best]
     theirs, blocks = _described(model, best.labels, best.icl)
     shares = (x.value_counts(normalize=True).sort_index() for x in (theirs.students, theirs.items))
-    filled = blocks.fillna(model.observed["answer"].mean()).to_numpy()
+    filled = blocks.fillna(blocks.mean(axis=None)).to_numpy()
     gaps = profile_gaps(filled, *(share.to_numpy() for share in shares))
-    differing = agreement(ours.students, theirs.students)["misclassified"]
     verdict = (
         f"With {starts} starts at each size, it chose {theirs.sizes[0]} x {theirs.sizes[1]} groups "
-        f"with exact ICL {theirs.icl:,.1f}; the fit has {ours.sizes[0]} x {ours.sizes[1]} with "
-        f"{ours.icl:,.1f}. They place {differing:,.0f} students differently."
+        f"with exact ICL {theirs.icl:,.1f}."
     )
+    if ours:
+        differing = agreement(ours.students, theirs.students)["misclassified"]
+        verdict += (
+            f" The fit has {ours.sizes[0]} x {ours.sizes[1]} with {ours.icl:,.1f}. They place "
+            f"{differing:,.0f} students differently."
+        )
     if caution := near_equal_sentence(gaps):
         verdict += f" {caution}"
-        if theirs.icl < ours.icl - _TIE:
+        if ours and theirs.icl < ours.icl - _TIE:
             warn(f"{caution} The procedure then needs more starts; see starts_study().")
     table = record.table()
     details = {"partition": theirs, "block_probability": blocks, "profile_gaps": gaps}
@@ -103,7 +124,10 @@ def _try_starts(
     model: "LatentBlockModel", truth: Mapping[str, Any], starts: list[int], replicate: Replicate
 ) -> pd.DataFrame:
     cohort: Any = model.simulate(truth, replicate.rng).model
-    search, sizes = cohort._search(replicate.rng).run(), truth["block_probability"].shape
+    search, sizes = (
+        cohort._search(replicate.rng).run(),
+        truth[model.design.block_variable].shape[:2],
+    )
     rows = []
     for record in procedure(cohort, sizes, starts, replicate.rng):
         shortfall = search.found[search.best].icl - record.found[record.best].icl
@@ -117,7 +141,7 @@ def starts_study(
 ) -> CheckResult:
     """Run the procedure on simulated cohorts. See ``fit.starts_study``."""
     counts = whole_numbers("starts", starts, 1)
-    task = partial(_try_starts, fit._reopened(), fit._mean_parameters(), counts)
+    task = partial(_try_starts, fit.model._reopened(), fit._groups.mean_parameters(), counts)
     done = run_replicates(task, whole_number("replicates", replicates), options, "Starts")
     rows = pd.concat(done.results, names=["replicate"])
     table = rows.groupby("starts").mean()

@@ -1,0 +1,1 @@
+"""Further analyses of a model or a fit, one to a file."""

@@ -1,0 +1,1 @@
+"""Tables of answers in; the design and the coded answers out."""
