@@ -59,7 +59,8 @@ class _Column:
     def __init__(self, name: str, cells: pa.ChunkedArray, codes: list[Any]) -> None:
         self.name, self.codes = name, codes
         special = pa.array([*map(str, codes), "", *MARKERS])
-        words, self.places = cells, slice(None)
+        self.places: np.ndarray | slice = slice(None)
+        words = cells
         sample = pa.chunked_array(cells[:_SAMPLE].chunks + cells[_SAMPLE:][-_SAMPLE:].chunks)
         if len(sample.unique()) <= 0.8 * len(sample):
             encoded = cells.dictionary_encode().combine_chunks()

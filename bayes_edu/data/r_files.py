@@ -54,7 +54,7 @@ def read_r(file: Path, encoding: str | None, name: str | None) -> Iterator[Varia
         matrix = np.asanyarray(convert(table))
         rows, titles = about.get("dimnames", (None, None))
         titles = [f"V{j + 1}" for j in range(matrix.shape[1])] if titles is None else titles
-        columns = [(column, {}) for column in matrix.T]
+        columns: list[tuple[Any, dict]] = [(column, {}) for column in matrix.T]
     else:
         rows, titles = about["row.names"], about["names"]
         columns = [(convert(column), convert(column.attributes)) for column in table.value]

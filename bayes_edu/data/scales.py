@@ -44,23 +44,25 @@ def _is_code(value: float) -> bool:
 def _lie_apart(codes: np.ndarray, uses: np.ndarray, rest: np.ndarray, sizes: np.ndarray) -> bool:
     """Tell whether a gap sets these values apart from the rest, whose last is the nearest."""
     gap, span, least = min(abs(codes - rest[-1])), abs(rest[-1] - rest[0]), min(rest[0], rest[-1])
-    if gap < 2 or set(-codes) == set(rest):  # or a scale on both sides of zero
+    below_zero, two_sided = codes[-1] < 0 <= least, set(-codes) == set(rest)
+    if gap < 2 or (below_zero and gap + least < 3) or two_sided:
         return False
-    coded, below_zero = np.array([_is_code(code) for code in codes]), codes[-1] < 0 <= least
+    coded = np.array([_is_code(code) for code in codes])
     if least in (0, 1) and span + 1 == len(rest) <= _LONGEST_SCALE and not (rest % 1).any():
         # Ratings stop short, where counts fade out and would spread over the gap.
         fading = (sizes[-1] / sizes.max()) ** (1 / max(1, span - sizes.argmax()))
         expected = sizes[-1] * (fading ** np.arange(1, min(gap, _LONGEST_SCALE))).sum()
         # Beside so short a scale, 6 to 9 are codes too, as is any rare value far from it.
         clear = coded[-1] or codes[-1] == 9 or (codes[-1] == 8 and gap + least > 3)
-        stray = gap > 2 * span and expected > _SURPRISE and uses.sum() < sizes.sum() / 4
         clear = clear and (coded | np.isin(codes, (6, 7, 8, 9))).all()
+        stray = gap > 2 * span and expected > _SURPRISE and uses.sum() < sizes.sum() / 4
         if stray or (clear and expected + uses.sum() * np.log(gap) > _SURPRISE):
             return True
     if not coded.all():
         return False
-    piled = uses.max() * np.log(gap / np.median(abs(np.diff(rest[-10:])))) > 2 * _SURPRISE
-    if piled and (below_zero or gap > span / 2):
+    steps = gap / np.median(abs(np.diff(rest[-10:])))
+    piled = steps > 2 and uses.max() * np.log(steps) > 2 * _SURPRISE
+    if piled and (below_zero or (gap > span / 2 and abs(codes).max() >= 9)):
         return True
     return (below_zero or gap > 2 * span) and all("9" in f"{code:g}" for code in codes)
 

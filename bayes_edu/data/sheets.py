@@ -41,7 +41,7 @@ class Grid:
         """Return the grid of some rows, and then of the ``rest``, which is no wider."""
         widths = np.fromiter(map(len, rows), np.int32, len(rows))
         more, full = (0, 0) if rest is None else rest.shape
-        check_shape(name, len(rows) + more, widths.max(initial=0))
+        check_shape(name, len(rows) + more, int(widths.max(initial=0)))
         columns = []
         for j, cells in enumerate(zip_longest(*rows, fillvalue="")):
             below = rest[j].chunks if rest and j < full else [pa.repeat("", more)]

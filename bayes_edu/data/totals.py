@@ -24,12 +24,6 @@ def summary_rows(frame: pd.DataFrame, trusted: Container[Any] = ()) -> list[int]
     rows = np.union1d(range(min(total, _FIRST_ROWS)), range(max(total - _LAST_ROWS, 0), total))
     values = frame.iloc[rows, numeric].to_numpy(float, na_value=np.nan)
     values = np.where(np.abs(values) < 1e50, values, np.nan)
-    # Each row's sum, count and non-zeros. One row also carries those that are left out.
-    tallies = np.array([np.nan_to_num(values), ~np.isnan(values), np.abs(values) > 0])
-    for k, j in enumerate(numeric if total > len(rows) else ()):
-        middle = frame.iloc[_FIRST_ROWS:-_LAST_ROWS, j]
-        tallies[:, _FIRST_ROWS - 1, k] += middle.astype(float).sum(), *[middle.count()] * 2
-    before = np.pad(tallies.cumsum(axis=1), [(0, 0), (1, 0), (0, 0)])
     no_id = _lack_an_id(frame.iloc[rows, columns[:_ID_COLUMNS]])
     people, ranked = pd.DataFrame(values[~no_id]), pd.DataFrame(values).rank
     least, median, most = people.quantile([0, 0.5, 1]).to_numpy()
@@ -40,30 +34,38 @@ def summary_rows(frame: pd.DataFrame, trusted: Container[Any] = ()) -> list[int]
     # The more rows that might fit by luck, the better one must fit.
     allowed = np.where(no_id, np.where(edge, 0.5, _CHANCE), _CHANCE / depth**2)
 
+    # Perfect scorers are common, so points possible count only in a row without an ID.
+    reached, below = ((values >= most) & (most > least)).sum(axis=1), (values < most).sum(axis=1)
+    enough = np.where(rows < 2, len(numeric) > _ID_COLUMNS, max(1, len(numeric) / 2))
+    found = no_id & (edge | (rows < 2)) & (reached > np.maximum(2 * below, enough))
+
+    # Each row's sum, count and non-zeros. One row also carries those that are not examined.
+    tallies = np.array([np.nan_to_num(values), ~np.isnan(values), np.abs(values) > 0])
+    tallies[:, found] = 0
+    for k, j in enumerate(numeric if total > len(rows) else ()):
+        middle = frame.iloc[_FIRST_ROWS:-_LAST_ROWS, j].astype(float)
+        tallies[:, _FIRST_ROWS - 1, k] += middle.sum(), *[middle.count()] * 2
+    before = np.pad(tallies.cumsum(axis=1), [(0, 0), (1, 0), (0, 0)])
+
     def fit(part: slice, others: np.ndarray) -> np.ndarray:
         (sums, counts, addends), cells, near = others, values[part], 0.51 * unit[part]
         is_sum = np.abs(cells - sums) <= near
         is_mean = (np.abs(cells - sums / counts) <= near) & (edge | no_id)[part, None]
         is_mean |= (np.abs(cells - median) <= near) & (edge & no_id)[part, None]
         as_sum = np.where((addends > 1) & (cells != 0), unit[part] / np.abs(sums) / addends, 1)
-        chance = np.maximum(np.where(is_sum, as_sum, as_mean[part]), twins[part])
+        chance = np.maximum(np.where(is_sum, as_sum, as_mean[part]), twins[part] + _CHANCE**2)
         # A likely match shows nothing: many people answer 3 to every item whose mean is near 3.
         chance = np.where(is_mean | is_sum, np.where(chance < 0.15, chance, 1), _MISMATCH)
         return np.where(np.isnan(cells) | (counts < 2), 1, chance).prod(axis=1) < allowed[part]
 
-    found, start = [0] * int(fit(slice(1), before[:, -1:] - before[:, 1:2])[0]), 0
+    found[:1] |= fit(slice(1), before[:, -1:] - before[:, 1:2])
+    start = 0
     while (later := fit(slice(start, None), before[:, start:-1] - before[:, [start]])).any():
-        found.append(start + int(later.argmax()))
-        start = found[-1] + 1  # each subtotal starts the sums afresh
-    # Perfect scorers are common, so points possible count only in a row without an ID.
-    reached, below = ((values >= most) & (most > least)).sum(axis=1), (values < most).sum(axis=1)
-    enough = np.where(rows < 2, len(numeric) > _ID_COLUMNS, max(1, len(numeric) / 2))
-    highest = no_id & (edge | (rows < 2)) & (reached > np.maximum(2 * below, enough))
-    found += np.flatnonzero(highest).tolist()
+        start += int(later.argmax()) + 1  # each subtotal starts the sums afresh
+        found[start - 1] = True
     # Beside a closing summary, other rows without an ID hold such things as SDs.
-    if any(rows[found] >= max(total - _LAST_ROWS, 2)):
-        found += np.flatnonzero(no_id & edge & (rows > 0)).tolist()
-    return np.unique(rows[found]).tolist()
+    closing = edge & (rows > 1)
+    return rows[found | (closing & no_id & found[closing].any())].tolist()
 
 
 def _lack_an_id(labels: pd.DataFrame) -> np.ndarray:

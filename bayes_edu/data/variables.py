@@ -52,7 +52,7 @@ class Variable:
             return pd.Series(origin + elapsed if day else elapsed)
         if values.dtype != "category" and pd.api.types.infer_dtype(values) == "string":
             return values.astype("str").str.strip().replace("", np.nan)
-        return values
+        return values.astype(float) if values.dtype.kind == "f" else values
 
 
 def row_names(names: pd.Series, taken: Container[Any]) -> Iterator[Variable]:

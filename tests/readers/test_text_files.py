@@ -137,6 +137,8 @@ def test_numbered_items_row_labels_and_students_without_answers(read):
     frame = read(",1,2\ns1,1,0\ns2,0,1\ns3,,\n")
     assert frame.columns.tolist() == ["column 1", "1", "2"]
     assert frame["column 1"].tolist() == ["s1", "s2", "s3"]
+    years = list(map(str, range(2010, 2020)))
+    assert read(",".join(years) + "\n" + ",".join("5" * 10)).columns.tolist() == years
 
 
 @pytest.mark.parametrize(
@@ -281,6 +283,12 @@ def test_rows_that_are_not_people_are_known_by_their_values(read, content, row):
         read(content)
     assert read(content, skip=[row])["quiz"].sum() == 36
     assert len(Table(read(content, skip=[]), "data", DataSummary())) == 6
+
+
+def test_points_possible_do_not_hide_a_row_of_means(read):
+    content = GRADEBOOK.replace("essay\n", "essay\nPoints,,10,100\n") + "Fi,16,6,75\nMean,,7,74\n"
+    with pytest.raises(be.DataError, match=r"skip=\[2, 9\]"):
+        read(content)
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,8 @@ def test_codes_off_the_scale_are_all_named_and_can_be_vouched_for(real, codes):
         [-1, 1] * 50,
         [0, 1, 2, 4, 8] * 50,
         [4, 6, 8] * 50,
+        [92, 95, 99] * 200,
+        [-6, -2, 0, 0, 0, 1, 2, 3] * 30,
         [0] * 200 + [1] * 50 + [2] * 10 + [3, 3, 9],
     ],
 )
