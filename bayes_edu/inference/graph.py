@@ -15,7 +15,7 @@ from pytensor.graph import FunctionGraph, node_rewriter
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
-from pytensor.tensor.random.basic import BernoulliRV
+from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 
 from bayes_edu.inference.draws import points
 from bayes_edu.inference.quiet import one_blas_thread
@@ -43,6 +43,18 @@ def _uniform_below(_: Any, node: Any) -> list[Any]:
     return [after, pt.lt(uniform, chance).astype(node.outputs[1].dtype)]
 
 
+@node_rewriter([CategoricalRV])
+def _uniform_among(_: Any, node: Any) -> list[Any]:
+    """Draw a category by comparing whole arrays; PyTensor searches for each one in Python."""
+    rng, size, chances = node.inputs
+    size = chances.shape[:-1] if rv_size_is_none(size) else size
+    size = [size[axis] for axis in range(node.outputs[1].ndim)]
+    after, uniform = pt.random.uniform(size=size, rng=rng, return_next_rng=True)
+    below = chances.cumsum(axis=-1)
+    category = pt.lt(below[..., :-1], uniform[..., None] * below[..., -1:]).sum(axis=-1)
+    return [after, category.astype(node.outputs[1].dtype)]
+
+
 def simulator(
     graph: pm.Model, names: Sequence[str], given: Iterable[str], seed: int
 ) -> Callable[[Values], Values]:
@@ -50,7 +62,7 @@ def simulator(
     values = {graph[name]: graph[name].type(name=name) for name in given}
     inputs, outputs = list(values.values()), clone_replace([graph[name] for name in names], values)
     whole = FunctionGraph(outputs=outputs, clone=False)
-    in2out(_uniform_below).rewrite(whole)
+    in2out(_uniform_below, _uniform_among).rewrite(whole)
     outputs = whole.outputs
     updates = collect_default_updates(outputs, inputs=inputs)
     reseed_rngs(list(updates), seed)

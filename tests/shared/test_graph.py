@@ -1,4 +1,4 @@
-"""Log densities are right whether NumPy or Numba evaluates the graph."""
+"""Log densities and draws are right whether NumPy or Numba evaluates the graph."""
 
 import numpy as np
 import pymc as pm
@@ -6,7 +6,8 @@ import pytest
 from scipy import stats
 from scipy.special import log_expit
 
-from bayes_edu.inference.graph import log_density
+from bayes_edu.inference.graph import log_density, simulator
+from tests.statistical import assert_passes
 
 BOTH_WAYS = pytest.mark.parametrize("work", [0, np.inf], ids=["numpy", "numba"])
 
@@ -30,3 +31,13 @@ def test_rows_that_share_a_covariance(work):
         pm.MvNormal("y", 0, cov=unknown @ unknown.T, observed=rows)
     found = log_density(graph, ["y"], work)({"root": root})["y"]
     np.testing.assert_allclose(found, stats.multivariate_normal(cov=root @ root.T).logpdf(rows))
+
+
+def test_categories_are_drawn_at_their_chances():
+    chances, count = np.array([[0.2, 0.0, 0.5, 0.3], [0.0, 0.9, 0.1, 0.0]]), 20_000
+    with pm.Model() as graph:
+        pm.Categorical("y", p=chances, shape=(count, 2))
+    shares = np.eye(4)[simulator(graph, ["y"], (), 0)({})["y"]].mean(axis=0)
+    possible = chances > 0
+    assert not shares[~possible].any()
+    assert_passes((shares - chances)[possible] / np.sqrt(chances * (1 - chances) / count)[possible])
