@@ -125,7 +125,9 @@ def _regular_rows(data: bytes, sep: str, skipped: int, width: int) -> pa.Table |
             pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
         # Arrow lets a stray quotation mark swallow the lines after it.
-        if not quoted or skipped + len(table) == data.count(b"\n") + (data[-1:] != b"\n"):
+        last = data.rfind(b"\n", 0, -1) + 1
+        lines = data.count(b"\n", 0, last) + 1 if quoted else skipped + len(table)
+        if lines == skipped + len(table) and not data.count(b'"', last) % 2:
             return table
     return None
 
@@ -133,7 +135,8 @@ def _regular_rows(data: bytes, sep: str, skipped: int, width: int) -> pa.Table |
 def _separator(data: bytes, file: Path) -> str:
     """Return the separator that splits the most of the first rows into equally many fields."""
     scores, suffix = {}, file.suffix.lower()
-    for sep in _SEPARATORS + (" ",) * (suffix == ".txt"):
+    spaced = suffix == ".txt" and b" " in data[:10_000].partition(b"\n")[0].strip()
+    for sep in _SEPARATORS + (" ",) * spaced:
         widths: Counter[int] = Counter()
         with suppress(csv.Error):
             widths.update(len(row) for row in islice(_split(data, sep), FIRST_ROWS) if len(row) > 1)

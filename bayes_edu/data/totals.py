@@ -72,7 +72,7 @@ def _lack_an_id(labels: pd.DataFrame) -> np.ndarray:
     """Flag the few rows without the name or the number that the others have in a column of IDs."""
     lacking = np.zeros(len(labels), bool)
     for place, (_, cells) in enumerate(labels.items()):
-        text = cells.astype("str")
+        text = cells.astype(object).map(str, na_action="ignore").astype("str")
         if text.dropna().str.fullmatch(r"[-+.\de]+").all():
             identifies = text.dropna().is_unique and not text.str.contains(r"\.\d*[1-9]").any()
         else:

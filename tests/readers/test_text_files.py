@@ -266,6 +266,17 @@ def test_tables_as_r_writes_them(read, content, ids):
     pd.testing.assert_frame_equal(read(content, "scores.txt"), pd.DataFrame(expected))
 
 
+def test_one_column_of_names_is_not_split_at_its_spaces(read):
+    assert read("name\nAnn Lee\nBo Kim\n", "names.txt").to_dict("list") == {
+        "name": ["Ann Lee", "Bo Kim"]
+    }
+
+
+def test_a_long_file_that_is_cut_off_within_quotes_is_refused(read):
+    with pytest.raises(be.DataError, match=r"Row 302 .*quotation mark"):
+        read("id,x\n" + '"s","12"\n' * 300 + '"s","1')
+
+
 GRADEBOOK = "name,id,quiz,essay\nAl,11,7,62\nBo Li,12,9,85\nCy,13,4,71\nDi,14,10,93\nEd,15,6,58\n"
 
 
