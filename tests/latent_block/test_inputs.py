@@ -1,6 +1,7 @@
 """Awkward tables: the right prepared data, or an error that names the cause."""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -100,6 +101,16 @@ def test_new_students_are_read_with_the_fitted_labels(tmp_path):
         fit.predict(new.assign(Q01="absent"))
 
 
+def test_a_format_1_fit_keeps_its_labels():
+    fit = be.load(Path(__file__).parents[1] / "fixtures" / "latent_block-positive-format-1.nc")
+    answers = be.datasets.placement_test(12, 6, epsilon=0.05, booklets=3)
+    np.testing.assert_array_equal(matrix(fit.model), answers)
+    np.testing.assert_allclose(
+        fit.predict(answers[:2] + 1)["mean"], [0.492723, 0.255384], atol=1e-6
+    )
+    assert len(fit.placements()) == 12
+
+
 @pytest.mark.parametrize("value", [9, "absent", "n/a", np.inf, 0.5])
 def test_a_stray_value_names_its_column_and_row(value):
     answers = wide().astype(object)
@@ -122,6 +133,13 @@ def test_repeated_answers():
         be.LatentBlockModel(pd.concat([rows, rows[:1].eval("right = 1 - right")]), **LONG)
     with pytest.raises(be.DataError, match="Student 'S01' has both"):
         be.LatentBlockModel(pd.concat([wide(), 1 - wide()[:1]]))
+
+
+def test_rows_that_share_an_id_are_counted():
+    parts = pd.concat([wide().iloc[:, :4], wide().iloc[:, 4:]])
+    model = be.LatentBlockModel(parts)
+    assert_same(model, be.LatentBlockModel(wide()))
+    assert noted(model, "Rows merged")["count"] == 30
 
 
 def test_empty_items_are_dropped_and_constant_ones_kept():

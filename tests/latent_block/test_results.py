@@ -2,6 +2,8 @@
 
 from itertools import product
 
+import arviz as az
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,7 +76,7 @@ def test_membership_and_co_membership(fit):
 def test_predict_is_bayes_rule_on_the_answered_items(fit):
     new = pd.DataFrame({"Q07": [1, np.nan, 0], "Q02": [0, np.nan, np.nan]}, index=[5, 5, 1])
     posterior = fit.idata.posterior.to_dataset().isel(draw=slice(None, None, 4))
-    chance = posterior["block_probability"].isel(item_cluster=posterior["item_group"])
+    chance = posterior["block_probability"].isel(item_cluster=posterior["item_group"].astype(int))
     first, second, prior = (
         chance.sel(item="Q07"),
         chance.sel(item="Q02"),
@@ -101,7 +103,7 @@ def test_predicted_spread_is_that_of_simulated_scores(fit):
     )
     groups = rng.multinomial(1, draws["student_proportion"].T).argmax(axis=1)
     blocks = draws["block_probability"].transpose("s", ...).to_numpy()[np.arange(4000), groups]
-    chances = np.take_along_axis(blocks, draws["item_group"].T.to_numpy(), axis=1)
+    chances = np.take_along_axis(blocks, draws["item_group"].T.astype(int).to_numpy(), axis=1)
     for noise, scores in ((False, chances), (True, rng.random(chances.shape) < chances)):
         predicted, scores = fit.predict(nobody, noise=noise).iloc[0], scores.mean(axis=1)
         assert predicted["sd"] == pytest.approx(scores.std(), rel=4 / np.sqrt(2 * 4000))
@@ -262,6 +264,16 @@ def test_open_sizes_simulate_from_the_prior_or_a_given_shape(fit):
     assert simulation.model.fit(**FIT).partition().items.equals(TRUTH["item_group"])
     for truth in (fit, None):
         assert model.check_recovery(truth, replicates=2, draws=100, **FIT).failed == 0
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("sizes", [(1, 1), (2, 2)])
+def test_arviz_plots_a_fit_whose_groups_are_certain(sizes):
+    answers = pd.DataFrame(np.kron([[1, 0], [0, 0]], np.ones((10, 8))))
+    fit = be.LatentBlockModel(answers, *sizes).fit(draws=50, max_sweeps=1, **FIT)
+    az.plot_trace_dist(fit.idata)
+    plt.close("all")
+    np.testing.assert_array_equal(fit.idata.posterior["item_group"], fit.raw["item_group"])
 
 
 def test_plots_carry_their_numbers(fit):

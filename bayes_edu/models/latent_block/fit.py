@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.optimize import linear_sum_assignment
 
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.errors import one_of, whole_number
@@ -34,6 +33,7 @@ from bayes_edu.models.latent_block.analyses.robustness import robustness
 from bayes_edu.models.latent_block.analyses.sizes import size_probabilities
 from bayes_edu.models.latent_block.checks import smooth_scale_sentence
 from bayes_edu.models.latent_block.data.design import SIDES
+from bayes_edu.models.latent_block.identify import named_like, with_plain_constants
 from bayes_edu.models.latent_block.predict import (
     BORDERLINE,
     fitted_membership,
@@ -76,14 +76,14 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
         best = search.found[search.best]
         partition = xr.Dataset({"icl": best.icl}, {side: model.coords[side] for side in SIDES})
         for side, labels in zip(SIDES, best.labels, strict=True):
-            overlap = np.eye(labels.max() + 1)[labels].T @ sampled_membership(run.joint, side)
-            names = linear_sum_assignment(overlap, maximize=True)[1]
-            partition[f"{side}_group"] = (side, names[labels])
+            names = named_like(labels, sampled_membership(run.joint, side))
+            partition[f"{side}_group"] = (side, names)
             partition.attrs[f"{side}_groups_chosen"] = int(side in chosen)
         note = "The draws are conditional on {} x {} groups, chosen by ICL.".format(*model.sizes)
         run = replace(run, diagnostics=replace(run.diagnostics, notes=(note,) if chosen else ()))
         table = xr.DataArray(search.table()).to_dataset(name="icl")
         fit = cls.from_run(model, run, settings, partition=partition, search=table)
+        fit.idata["posterior"] = with_plain_constants(fit.idata["posterior"].to_dataset())
         fit.idata["posterior"].attrs["conditional_on"] = "{} x {} groups".format(*model.sizes)
         return fit
 
@@ -428,7 +428,5 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
                 raise ValueError(f"the partition's labels of {side} do not match the stored data")
             for group in (self.raw, self.joint, self.idata["posterior"], self.idata["partition"]):
                 labels = group.get(f"{side}_group")
-                if labels is not None and not (
-                    labels.dtype.kind == "i" and 0 <= labels.min() <= labels.max() < (size or 0)
-                ):
+                if labels is not None and not 0 <= labels.min() <= labels.max() < (size or 0):
                     raise ValueError(f"{side}_group names a group that does not exist")

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import xarray as xr
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
@@ -114,3 +115,22 @@ def relabelled(run: Run, design: Design) -> Run:
     for place in np.ndindex(values.shape[:2]):
         values[place] = names[place][values[place]]
     return replace(run, draws=draws, joint=draws.sel(draw=kept).assign(student_group=students))
+
+
+def named_like(labels: np.ndarray, membership: np.ndarray) -> np.ndarray:
+    """Give a partition's groups the names of the aligned groups that they overlap most."""
+    overlap = np.eye(labels.max() + 1)[labels].T @ membership
+    return linear_sum_assignment(overlap, maximize=True)[1][labels]
+
+
+def with_plain_constants(posterior: xr.Dataset) -> xr.Dataset:
+    """Turn each variable that never varies, or only by rounding, into exactly constant floats.
+
+    ArviZ can plot it in no other form. Clear groups leave the labels themselves constant.
+    """
+    constants = {}
+    for name, variable in posterior.data_vars.items():
+        if np.ptp(values := pooled(variable), axis=0).max() < 1e-12:
+            first = values[0].astype(np.result_type(values, np.float32))
+            constants[name] = variable.copy(data=np.broadcast_to(first, variable.shape))
+    return posterior.assign(constants)

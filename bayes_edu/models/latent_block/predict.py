@@ -13,7 +13,7 @@ from bayes_edu.errors import proportion, unknown
 from bayes_edu.inference.draws import pooled, spaced
 from bayes_edu.inference.prediction import row_chunks
 from bayes_edu.models.latent_block.data.answers import read_sheet
-from bayes_edu.models.latent_block.data.design import Design, for_products
+from bayes_edu.models.latent_block.data.design import SIDES, Design, for_products
 from bayes_edu.models.latent_block.data.prepare import Coding
 from bayes_edu.models.latent_block.quantities import block_chances, group_sizes
 
@@ -43,7 +43,7 @@ def _log_weights(
     ``items`` holds the place of the design's items among those that were fitted.
     """
     blocks = np.log(block_chances(pooled(draws[design.block_variable]), design))
-    labels = pooled(draws["item_group"])[:, items]
+    labels = pooled(draws["item_group"])[:, items].astype(np.int8)
     # (item, draw, group, category), then a row for each item's category.
     terms = blocks[np.arange(len(blocks)), :, labels.T].transpose(0, 3, 2, 1)
     prior = np.log(np.maximum(pooled(draws["student_proportion"]).T, 1e-300))
@@ -127,6 +127,7 @@ def cell_chances(joint: xr.Dataset, design: Design) -> np.ndarray:
     """Return the posterior mean chance of each category in these cells of the fitted table."""
     draws = spaced(joint, MOST_DRAWS)
     blocks = block_chances(pooled(draws[design.block_variable]), design)
-    parts = zip(blocks, pooled(draws["student_group"]), pooled(draws["item_group"]), strict=True)
+    labels = (pooled(draws[f"{side}_group"]).astype(np.int8) for side in SIDES)
+    parts = zip(blocks, *labels, strict=True)
     total = sum(p[rows[design.student], columns[design.item]] for p, rows, columns in parts)
     return np.asarray(total) / len(blocks)

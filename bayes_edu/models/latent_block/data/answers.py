@@ -105,7 +105,8 @@ class Sheet:
         (first, second), item = self.choices["label"][pair], self.choices["item"][pair[0]]
         raise DataError(
             f"Student {listing([self.students[student]])} has both {first!r} and {second!r} for "
-            f"item {listing([self.items[item]])} ({count:,} such pairs in all). Keep one attempt."
+            f"item {listing([self.items[item]])} ({count:,} such pairs in all). Keep one attempt "
+            "or, if the same IDs recur in different classes, give each student an ID of their own."
         )
 
 
@@ -119,6 +120,8 @@ def read_sheet(table: Table, options: Mapping[str, Any], by_row: bool = False) -
         ids, columns = table.labels(options["student"]), [options["response"]]
         item, items = encode(table.labels(options["item"]))
     rows, students = encode(ids)
+    if wide:
+        table.summary.note("Rows merged", len(rows) - len(students), "they repeat a student's ID")
     # Release 0.1.2 took long tables of any size, and its saved fits must open.
     if wide or options["response"] not in table.checked:
         _refuse_too_many_cells(table, len(students), len(items), len(columns))
