@@ -1,5 +1,6 @@
 """Read the columns of a study's table: scores, weights and IDs, and what may be a predictor."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from bayes_edu.errors import DataError, listing
 from bayes_edu.surveys.replicates import look_like_weights, numbered_runs
 
 _FEWEST_PLAUSIBLE_VALUES = 5
+_NAMED_AS_PLAUSIBLE = re.compile(r"(?<![a-z])pv|pv_?#|plaus|^[ab]s[mrs][a-z]{3}#$", re.IGNORECASE)
 
 
 def scored_rows(table: Table, scores: Sequence[Any], weights: Any) -> Table:
@@ -68,7 +70,7 @@ def default_predictors(table: Table, taken: Sequence[Any], weights: Any) -> list
     free = [name for name in frame if name not in taken]
     for what, found in {
         "replicate weights": look_like_weights(frame, weights),
-        "plausible values": look_like_plausible_values(frame),
+        "plausible values": _plausible_values(frame, taken),
     }.items():
         left_out = [name for name in found if name in free]
         why = f"{listing(left_out)} look like {what}; name the predictors to overrule this"
@@ -77,10 +79,15 @@ def default_predictors(table: Table, taken: Sequence[Any], weights: Any) -> list
     return free
 
 
-def look_like_plausible_values(frame: pd.DataFrame) -> list[Any]:
-    """Return the numbered runs of scores that differ only by chance: alike, and all related."""
+def _plausible_values(frame: pd.DataFrame, taken: Sequence[Any]) -> list[Any]:
+    """Return the numbered runs of scores that differ only by chance: alike, and all related.
+
+    A scale's items can look the same, so the run must also hold the outcome or be named as such.
+    """
     found = []
-    for run in numbered_runs(frame, _FEWEST_PLAUSIBLE_VALUES).values():
+    for stem, run in numbered_runs(frame, _FEWEST_PLAUSIBLE_VALUES).items():
+        if not (_NAMED_AS_PLAUSIBLE.search(stem) or any(name in taken for name in run)):
+            continue
         values = run.dropna()
         if values.nunique().min() <= max(20, min(len(values) // 4, 200)):
             continue

@@ -102,16 +102,6 @@ class SurveyDesign:
         """Whether errors come from the survey's replicates, and not from clusters alone."""
         return self.replicates is not None
 
-    def group_weights(self, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each group's weight, and its effective number of students at a weight of 1.
-
-        A group's weight is its students' mean, scaled to sum to the effective number of groups.
-        """
-        totals = np.bincount(group, self.weights)
-        means = totals / np.bincount(group, 1 / np.bincount(self.student)[self.student])
-        weights = _rounded(means / means.mean() / _kish(means))
-        return weights, totals / self.kish / weights
-
     def deviations(self, scores: np.ndarray) -> np.ndarray:
         """Return D, of shape (replicate, k), where D'D is the covariance of ``weights @ scores``.
 
@@ -126,10 +116,6 @@ class SurveyDesign:
         return (totals - totals.mean(axis=0)) * (
             np.sqrt(count / (count - 1)) if count > 1 else np.nan
         )
-
-    def error(self, influence: np.ndarray) -> float:
-        """Return the standard error of a statistic, from each row's influence on it."""
-        return self.mean(influence)[1]
 
     def mean(self, values: np.ndarray, within: np.ndarray | None = None) -> tuple[float, float]:
         """Return the weighted mean of (row,) or (row, plausible value), and its standard error.

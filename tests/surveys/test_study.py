@@ -86,6 +86,12 @@ def test_default_predictors_cannot_leak_the_test():
     assert be.Study(study.data, "test4").predictors == study.predictors[:-1]
 
 
+def test_a_scales_items_are_not_taken_for_plausible_values():
+    rng = np.random.default_rng(0)
+    items = pd.DataFrame(rng.normal(size=(500, 6)) + rng.normal(0, 2, (500, 1))).add_prefix("ppvt")
+    assert be.Study(items.assign(y=rng.normal(size=500)), "y").predictors == list(items)
+
+
 def test_labels_that_restart_are_kept_apart():
     table = sample().assign(country=lambda x: x["zone"] // 6, school=lambda x: x["school"] % 12)
     table = table.assign(room=np.arange(120) % 5 // 3, seat=np.arange(120) % 5 % 3)
