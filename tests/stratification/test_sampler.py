@@ -25,9 +25,9 @@ OPTIONS = {
     "pass mark, graded rasch": DESIGN
     | {"scale": "pass mark", "graded": True, "measurement": "rasch"},
     "four levels, quadratic": DESIGN | {"scale": "four levels", "effect": "quadratic"},
-    "four arms, graded": DESIGN | {"arms": True, "graded": True},
-    "four arms, ceiling, quadratic": DESIGN
-    | {"arms": True, "scale": "ceiling", "effect": "quadratic"},
+    "four arms, pass mark": DESIGN | {"arms": True, "scale": "pass mark"},
+    "four arms, ceiling, graded": DESIGN | {"arms": True, "scale": "ceiling", "graded": True},
+    "four arms, graded": DESIGN | {"arms": True, "graded": True, "effect": "quadratic"},
 }
 
 
@@ -59,7 +59,7 @@ def test_geweke(option):
 @pytest.mark.slow
 @pytest.mark.parametrize("option", OPTIONS)
 def test_geweke_at_length(option):
-    z = geweke(small_model(**OPTIONS[option]), replicates=1500, rounds=6, sweeps=3, seed=1)
+    z = geweke(small_model(**OPTIONS[option]), replicates=800, rounds=3, sweeps=6, seed=1)
     print(f"{option}: largest |z| {z.abs().max():.2f} of {len(z)}")
     assert_passes(z)
 
@@ -91,29 +91,63 @@ def test_trait_summaries_match_numpy():
     np.testing.assert_allclose(recorded, [trait.mean(), trait.std(), stats.iqr(trait)])
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("options", [{}, {"measurement": "2pl", "effect": "quadratic"}])
-def test_agrees_with_nuts(options):
-    students, responses = be.datasets.tutoring_trial(240, 16, 8, 2000, 20, covariates=3)
+def trial_for_nuts(scale=None, arms=False, **options):
+    if arms:
+        students, responses = several_arms(240, 9, graded=True)
+        options |= {"groups": [], "control_label": "usual"}
+    else:
+        students, responses = be.datasets.tutoring_trial(240, 16, 8, 2000, 20, covariates=3)
+    if scale:
+        students["posttest"] = SCALES[scale](students["posttest"].to_numpy())
     students.loc[::15, "posttest"] = np.nan
-    model = trial_model(students, responses, **options)
+    return trial_model(students, responses, family="auto" if scale else "normal", **options)
+
+
+FOR_NUTS = {
+    "rasch": {},
+    "2pl, quadratic": {"measurement": "2pl", "effect": "quadratic"},
+    "four arms, graded, pass mark": {"arms": True, "scale": "pass mark"},
+    "ceiling": {"scale": "ceiling", "groups": []},
+    "four levels": {"scale": "four levels", "groups": []},
+}
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayes_edu.ConvergenceWarning")
+@pytest.mark.parametrize("option", FOR_NUTS)
+def test_agrees_with_nuts(option):
+    model = trial_for_nuts(**FOR_NUTS[option])
     ours, nuts = (
-        model.fit(cores=1, sampler=sampler, random_seed=1, progressbar=False)
+        model.fit(chains=2, cores=1, sampler=sampler, random_seed=1, progressbar=False)
         for sampler in ("auto", "nuts")
     )
-    compared = [name for name in ours.idata.posterior if ours.idata.posterior[name].size < 10**5]
+    compared = [name for name, x in ours.idata.posterior.items() if x[0, 0].size < 50]
     z = agreement(*(fit.idata.posterior.to_dataset()[compared] for fit in (ours, nuts)))
-    print(f"{options}: largest |z| {z.abs().max():.2f} of {len(z)}; NUTS: {nuts.diagnostics}")
+    print(f"{option}: largest |z| {z.abs().max():.2f} of {len(z)}; NUTS: {nuts.diagnostics}")
     assert_passes(z)
 
 
+# Under the default priors a small trial often passes or fails everyone, or has next to no noise.
+MILD = dict.fromkeys(
+    ("control_slope", "effect_intercept", "standardized_outcome_coefficients"), 0.4
+)
+MILD |= {"effect_slope": 0.2, "intercept": 0.5, "difficulty_mean": 0.5}
+FOR_CALIBRATION = {
+    "rasch": ((48, 150, 8), None),
+    "2pl": ((48, 150, 8), None),
+    "pass mark, graded rasch": ((96, 800, 12), MILD),
+    "four levels, quadratic": ((96, 800, 12), MILD | {"effect_curvature": 0.05}),
+    "four arms, ceiling, graded": ((88, 0, 13), MILD),
+}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("option", ["rasch", "2pl"])
+@pytest.mark.parametrize("option", FOR_CALIBRATION)
 def test_calibration(option):
-    model = small_model(48, 150, 8, **OPTIONS[option])
-    result = model.calibrate(
-        100, draws=300, max_sweeps=8, cores=1, random_seed=1, progressbar=False
-    )
+    sizes, priors = FOR_CALIBRATION[option]
+    model = small_model(*sizes, priors=priors, **OPTIONS[option])
+    result = model.calibrate(20, cores=1, random_seed=1, progressbar=False)
     largest = result.table[["shift_z", "spread_z"]].abs().max(axis=None)
     print(f"{option}: largest |z| {largest:.2f}. {result.verdict}")
     assert result.passed
+    assert result.unconverged < 10

@@ -87,6 +87,49 @@ def test_two_parameter_model_recovers_discriminations():
     assert correlation > 0.8
 
 
+def test_graded_items_agree_with_mirt(real_data):
+    items = be.read_table(real_data / "data.timssAusTwn.scored.rda").filter(regex="^M0")
+    arm = (np.arange(len(items) + 50) < len(items)) * 1
+    students = pd.DataFrame(
+        {"treated": arm, "posttest": np.random.default_rng(0).normal(size=arm.size)}
+    )
+    fit = be.LatentPrincipalStratification(
+        students.reset_index(names="student"),
+        items.reset_index(drop=True).reset_index(names="student"),
+    ).fit(random_seed=1, **QUIET)
+    # mirt's trait is standard normal.
+    draws = fit.idata.posterior
+    slopes = (draws["item_discrimination"] * draws["trait_sd"]).sel(item=list(items))
+    steps = (draws["item_threshold"] / draws["trait_sd"]).sel(step=["M032761: 1", "M032761: 2"])
+    theirs = [1.11, 0.61, 2.24, 5.16, 3.28, 4.16, 4.00, 2.83, 1.96, 1.97, 1.60], [0.19, 0.64]
+    for ours, reference in zip((slopes, steps), theirs, strict=True):
+        mean, sd = ours.mean(["chain", "draw"]).to_numpy(), ours.std(["chain", "draw"]).to_numpy()
+        print(mean.round(2), ((mean - reference) / sd).round(2), fit.diagnostics)
+        assert (abs(mean - reference) < 1.5 * sd).all()
+    assert fit.diagnostics.converged
+
+
+def test_quiz_trial_with_its_three_arms(real_data):
+    fit = be.LatentPrincipalStratification(
+        be.read_table(real_data / "quiz_trial_students.csv"),
+        be.read_table(real_data / "quiz_trial_items.csv"),
+        treatment="arm",
+        outcome="final_test",
+        item="item",
+        response="correct",
+        control_label="rereading",
+    ).fit(random_seed=1, **QUIET)
+    summary = fit.summary()
+    print(fit.model.data_summary, summary)
+    assert fit.diagnostics.converged
+    for arm, difference in (("content", 13.00 - 10.83), ("general", 10.68 - 10.83)):
+        row = summary.loc[f"average_effect[{arm}]"]
+        assert summary["mean"][f"design_based_effect[{arm}]"] == pytest.approx(difference, abs=0.01)
+        assert abs(row["mean"] - difference) < row["sd"] / 2
+    assert summary["lower"]["effect_contrast[content - general]"] > 0
+    assert "weakly identified" in " ".join(summary.attrs["notes"])
+
+
 @pytest.mark.parametrize("covariates", [[], ["reading_time"]])
 def test_quiz_trial(real_data, covariates):
     students = be.read_table(real_data / "quiz_trial_students.csv")

@@ -12,7 +12,7 @@ from bayes_edu.priors import Prior
 
 _LATENT_NODES = 32
 # Pass or fail cannot show an arm's noise, so each is held near the unit of the latent scale.
-_PINNED_LOG_SD = 0.05
+_PINNED_LOG_SD = 0.01
 
 
 @dataclass(frozen=True)

@@ -51,8 +51,11 @@ def _data(spec: Specification, priors: Priors, observed: Values) -> Data:
         own = trial.student[rows], trial.item[rows] - first, observed["response"][rows]
         responses.append(arrange(*own, trial.arm.size, trial.top[first:end]))
     scores = None if family.plain else family.data(observed["outcome"], priors)
+    mark = (float(family.cuts[0]), float(family.edges[0])) if family.fixed_noise else None
     layouts = trial.trait_layouts, trial.outcome_layout
-    return Data(students, outcome, scores, tuple(responses), *layouts, not family.tails, False)
+    return Data(
+        students, outcome, scores, mark, tuple(responses), *layouts, not family.tails, False
+    )
 
 
 def _priors(spec: Specification, priors: Priors) -> SweepPriors:

@@ -136,6 +136,9 @@ def _update_control_slope(
     for arm in range(sds.size):
         if arm != own and sds[arm] < sds[least]:
             least = arm
+    # A tight prior on the SD leaves two arcs, between which the slice would seldom jump.
+    if 2 * state.control_slope[t] * mean / sd**2 < rng.logistic():
+        state.control_slope[t] = -state.control_slope[t]
     side = state.control_slope[t] * trait_sd
     radius = np.sqrt(side**2 + sds[least] ** 2)
     height = _circle_density(sds, own, least, sds[least], prior, moved) - rng.standard_exponential()

@@ -15,6 +15,7 @@ from bayes_edu.blocks.items import (
 from bayes_edu.blocks.regression import Layout
 from bayes_edu.families.records import FamilyData
 from bayes_edu.models.stratification.sampler.outcomes import update_latent_outcomes
+from bayes_edu.models.stratification.sampler.passing import trade_slopes
 from bayes_edu.models.stratification.sampler.regressions import (
     update_outcome_regression,
     update_trait_regression,
@@ -39,6 +40,7 @@ class Data(NamedTuple):
     students: Students
     outcome: np.ndarray  # 0 where not tested
     scores: FamilyData | None  # None if the outcome is its own latent value
+    pass_mark: tuple[float, float] | None  # in the outcome's units, and on the latent scale
     responses: tuple[Responses, ...]
     trait_layouts: tuple[Layout, ...]
     outcome_layout: Layout
@@ -68,6 +70,8 @@ def sweep(
     state, students, beliefs = chain.state, data.students, priors.beliefs
     refresh(state, students)
     for _ in range(sweeps):
+        if data.pass_mark:
+            trade_slopes(state, students, beliefs, data.outcome, data.pass_mark, rng)
         if data.scores is not None:
             update_latent_outcomes(state, students, chain.family, data.scores, rng, tuning)
         for t, (items, responses) in enumerate(zip(chain.items, data.responses, strict=True)):
