@@ -161,7 +161,7 @@ def first_use(arguments):
         code = f"from time import time; t = time(); import {package}; print(time() - t)"
         print(f"import {package}: {median(in_fresh_process(code) for _ in range(3)):.2f} s\n")
     header("Model", "Cold", "Warm", "Difference")
-    for name in arguments.models:
+    for name in (name for name in arguments.models if name in MODELS):
         with tempfile.TemporaryDirectory() as cache:
             code = f"from benchmarks.__main__ import *; example_fit({name!r})"
             folders = {"NUMBA_CACHE_DIR": cache, "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
@@ -174,7 +174,9 @@ if __name__ == "__main__":
     kinds["claims"] = claims
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("kind", choices=kinds)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument(
+        "--models", nargs="+", choices=[*MODELS, "files"], default=[*MODELS, "files"]
+    )
     parser.add_argument("--match", default="", help="only the rows whose name holds this text")
     parser.add_argument("--seeds", type=int, help="3 for speed and 20 for claims by default")
     parser.add_argument("--first-seed", type=int, default=1)

@@ -16,8 +16,6 @@ from tests.surveys.simulated import write_manual_files
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("models/*.md"))]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
-# These pages read files that users bring; tests/readers covers their calls.
-NEEDS_USERS_FILES = {"files.md"}
 
 
 def short(path):
@@ -25,7 +23,7 @@ def short(path):
 
 
 @pytest.mark.docs
-@pytest.mark.parametrize("page", [p for p in PAGES if p.name not in NEEDS_USERS_FILES], ids=short)
+@pytest.mark.parametrize("page", PAGES, ids=short)
 def test_examples_run(page, tmp_path, monkeypatch):
     (tmp_path / "data").symlink_to(ROOT / "data")
     monkeypatch.chdir(tmp_path)
