@@ -134,6 +134,13 @@ def test_with_profiles_it_says_who_is_strong_at_what_and_who_is_misplaced(profil
     assert len(misplaced) > 75
 
 
+def test_a_group_that_no_cut_score_finds_is_named():
+    """The paper's two strongest groups differ on five items, and little in their totals."""
+    result = be.LatentBlockModel(be.datasets.placement_test(), 4, 5).fit(**FIT).beyond_ability()
+    assert result.table.loc[2, "placed_otherwise"] > result.table.loc[2, "students"] / 2
+    assert result.passed or "cannot pick out group 2" in result.verdict
+
+
 def test_few_students_give_no_assurance():
     for students in (4, 14):
         answers = pd.concat([PROFILES[: students // 2], PROFILES[-students // 2 :]]).iloc[:, :8]

@@ -148,6 +148,12 @@ class Placement:
             verdict += (
                 ": the groups are bands of that scale, and the total score places students as well."
             )
+            lost = self.table.query("2 * placed_otherwise > students").index.tolist()
+            if lost:
+                verdict += (
+                    f" It cannot pick out group{'s' * (len(lost) > 1)} {_numbers(lost)}, though, "
+                    "which only some of the items set apart."
+                )
         else:
             options = np.unique(self.design.points).size < self.design.categories
             why = "also follow the wrong options chosen" if options else "weigh items unequally"
