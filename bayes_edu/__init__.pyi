@@ -12,6 +12,7 @@ from .errors import DataWarning as DataWarning
 from .fit import Fit as Fit
 from .models.cca.model import ProbabilisticCCA as ProbabilisticCCA
 from .models.elastic_net.model import ElasticNetLogit as ElasticNetLogit
+from .models.elastic_net.model import ElasticNetRegression as ElasticNetRegression
 from .models.interaction.model import InteractionFactorAnalysis as InteractionFactorAnalysis
 from .models.latent_block.model import LatentBlockModel as LatentBlockModel
 from .models.stratification.model import (

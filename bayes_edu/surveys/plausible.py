@@ -14,6 +14,7 @@ from bayes_edu.inference.progress import fit_progress
 from bayes_edu.inference.sampler import Run, Settings
 
 VALUE = "plausible_value"
+IMPUTATION = "imputation"  # numbered, it names a run that has no plausible value to itself
 
 
 def rubin(estimates: Any, variances: Any) -> tuple[Any, Any]:
@@ -40,6 +41,7 @@ def pooled_run(
                 break
             if runs[name].diagnostics.interrupted:
                 break
+    kind = "imputations" if names[0] == f"{IMPUTATION} 1" else "plausible values"
     verdicts = [run.diagnostics for run in runs.values()]
     diagnostics = replace(
         verdicts[0],
@@ -47,7 +49,7 @@ def pooled_run(
         sweeps_per_draw=max(verdict.sweeps_per_draw for verdict in verdicts),
         interrupted=len(runs) < len(names) or verdicts[-1].interrupted,
         divergences=sum(verdict.divergences for verdict in verdicts),
-        notes=(f"Each of {len(runs)} plausible values was judged on its own.",),
+        notes=(f"Each of {len(runs)} {kind} was judged on its own.",),
     )
 
     def pool(part: str) -> xr.Dataset:

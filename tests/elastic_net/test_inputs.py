@@ -24,9 +24,9 @@ def survey():
 
 
 def prepared(model):
-    order = model.order
-    columns = [model.matrix, model.observed["outcome"], model.weights.rows, model.group_index]
-    return np.column_stack(columns)[order]
+    sample = model.sample
+    columns = [sample.terms, model.observed["outcome"], sample.survey.weights, *sample.groups.index]
+    return np.column_stack(columns)[sample.order]
 
 
 def assert_same(first, second):
@@ -61,7 +61,7 @@ CELLS = st.sampled_from([0, 1, 2.5, -1, np.nan, np.inf, 1e300, 1e-300, "yes", "n
 @given(
     st.lists(st.tuples(st.integers(0, 11), st.integers(0, 7), CELLS), max_size=4),
     st.integers(0, 12),
-    st.sampled_from(["mean", "indicator", "drop"]),
+    st.sampled_from(["impute", "mean", "indicator", "drop"]),
 )
 def test_any_table_gives_a_finite_fit_or_a_data_error(edits, rows, missing):
     data = survey().iloc[::10].astype(object)
@@ -105,7 +105,7 @@ def with_value(column, value):
         (with_value("advanced", 9), {}, "'advanced'.*9.*row 17"),
         (with_value("confidence_1", "absent"), {}, "'confidence_1'.*'absent'.*row 17"),
         (with_value("confidence_1", np.inf), {}, "'confidence_1'.*inf.*row 17"),
-        (with_value("school", " "), {}, "'school'.*row 17.*an ID"),
+        (with_value("region", " "), {"student": "region"}, "'region'.*row 17.*an ID"),
         (with_value("weight", -1), {}, "'weight'.*-1.*row 17"),
         (with_value("weight", None), {}, "'weight'.*row 17"),
         (survey().assign(weight=0), {}, "weight above 0"),
@@ -119,7 +119,10 @@ def with_value(column, value):
         (survey(), {"predictors": []}, "nothing to select"),
         (survey(), {"unpenalized": ["regoin"]}, "Did you mean 'region'"),
         (survey(), {"outcome": None}, "Name the outcome"),
-        (survey(), {"group": ["school", "region"]}, "one column"),
+        (survey(), {"weights": ["weight", "region"]}, "one column"),
+        (survey(), {"tails": 2}, "tails must be"),
+        (survey(), {"penalty": 1, "tails": 0.5}, "glmnet's model"),
+        (survey(), {"family": "normal"}, "is for ElasticNetRegression"),
         (survey(), {"mixing": 1.5}, "from 0 to 1"),
         (survey(), {"penalty": 0}, "penalty must be"),
         (survey(), {"penalty": 1, "mixing": None}, "along with the penalty"),
@@ -136,7 +139,7 @@ def test_bad_input_names_its_cause(data, options, message):
 def test_ids_are_labels():
     data = survey()
     data["school"] = data["school"].replace({"S1": "007", "S2": "7"})
-    assert {"007", "7"} < set(Logit(data, **ROLES).groups)
+    assert {"007", "7"} < set(Logit(data, **ROLES).coords["cluster"])
 
 
 def test_what_is_dropped_is_counted():
@@ -170,11 +173,11 @@ def test_a_student_with_two_teachers_counts_once(weights):
     halves = once.iloc[:50].assign(weight=once["weight"] / 2)
     twice = pd.concat([halves, once.iloc[50:], halves])
     roles = {"group": "school", "weights": weights, "student": "id", "predictors": ["region"]}
-    first, second = Logit(once, **roles), Logit(twice, **roles)
-    assert second.weights.rows.sum() == pytest.approx(120)
-    totals = np.bincount(second.student_index, second.weights.likelihood)
-    np.testing.assert_allclose(totals, first.weights.likelihood, rtol=1e-5)
-    np.testing.assert_allclose(second.weights.groups, first.weights.groups, rtol=1e-5)
+    first, second = Logit(once, **roles).sample, Logit(twice, **roles).sample
+    assert second.survey.weights.sum() == pytest.approx(120)
+    totals = np.bincount(second.survey.student, second.survey.likelihood)
+    np.testing.assert_allclose(totals, first.survey.likelihood, rtol=1e-5)
+    np.testing.assert_allclose(*(x.groups.powers(x.survey).clusters for x in (first, second)), 1e-5)
 
 
 def test_a_copy_of_the_outcome_warns_and_stays_finite():

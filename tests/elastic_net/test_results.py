@@ -13,8 +13,8 @@ from sklearn.linear_model import LogisticRegression
 
 import bayes_edu as be
 from bayes_edu.data.summary import DataSummary
+from bayes_edu.models.elastic_net.analyses.projection import project, with_intercept
 from bayes_edu.models.elastic_net.example import example
-from bayes_edu.models.elastic_net.projection import project, with_intercept
 
 QUIET = {"random_seed": 1, "progressbar": False, "cores": 1}
 VALUES = ["pv1", "pv2", "pv3"]
@@ -173,7 +173,7 @@ def test_classical_analysis(fit, classical):
     best = classical.curves["mse"].loc[choices["best_lambda"]["mse"]]
     assert best["mean"] < choices["value"]["mse"] <= best["mean"] + best["se"]
     chosen = classical.path.loc[choices["lambda"]["mse"]]
-    log_odds = fit.model.matrix @ chosen
+    log_odds = fit.model.matrix * (fit.model.design.scale / fit.model.design.sd) @ chosen
     fitted = classical.predict(DATA[classical.predictors])["mean"]
     assert np.ptp(np.log(fitted / (1 - fitted)) - log_odds) < 1e-9
     assert classical.coefficients()["standardized"]["sex"] == chosen["sex"]
@@ -219,7 +219,7 @@ def test_each_plausible_value_has_its_graph_and_checks(pooled):
     second = pooled.plausible_value(1)
     second.extend("log_likelihood", 400)
     assert -700 < second.loo().elpd < -300
-    assert pooled.model.simulate(pooled, random_seed=0).model.outcomes.shape == (900, 1)
+    assert pooled.model.simulate(pooled, random_seed=0).model.sample.outcomes.shape == (900, 1)
     assert set(pooled.select(folds=3, **QUIET).predictors) >= STRONG
 
 
@@ -237,12 +237,13 @@ def test_a_study_brings_its_design_unless_overridden():
     )  # fmt: skip
     study.outcomes, study.data_summary = VALUES, DataSummary([("Files read", 3, "")])
     model = be.ElasticNetLogit(study)
-    assert model.options == be.ElasticNetLogit(study.data, VALUES, student="id", **ROLES).options
+    same = be.ElasticNetLogit(study.data, VALUES, student="id", cluster="school", **ROLES)
+    assert model.options == same.options
     assert model.labels["sex"] == "Sex (1 girl, 2 boy)"
     assert "Files read: 3" in repr(model)
     plain = be.ElasticNetLogit(study, "pv1", ["sex"], group=None, weights=None)
-    assert plain.weights.equal
-    assert not len(plain.groups)
+    assert plain.sample.survey.equal
+    assert not len(plain.sample.groups)
 
 
 def test_fits_of_other_predictors_can_be_compared():

@@ -1,4 +1,4 @@
-"""Plots of the elastic-net logit."""
+"""Plots of the elastic net."""
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,9 @@ _MEASURE_NAMES = {
     "deviance": "Binomial deviance",
     "mse": "Mean squared error",
     "mae": "Mean absolute error",
+    "log_loss": "Log loss",
+    "r_squared": "Share of variance explained",
+    "accuracy": "Accuracy",
 }
 
 
@@ -56,29 +59,58 @@ def coefficient_plot(table: pd.DataFrame, label: str, ratios: bool) -> Plot:
 
 
 @styled
-def calibration_plot(bins: pd.DataFrame) -> Plot:
-    """Plot the observed rate against the predicted one, in bins of equal size."""
+def calibration_plot(bins: pd.DataFrame, rates: bool) -> Plot:
+    """Plot the observed mean against the predicted one, in bins of equal size."""
     plot, (axes,) = new_plot(bins, size=(4.2, 4))
-    axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
+    axes.axline((bins["predicted"].mean(),) * 2, slope=1, color=GREY, linewidth=0.8)
     axes.errorbar(bins["predicted"], bins["observed"], 1.645 * bins["se"], fmt="o", color=BLUE)
-    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel="Predicted probability")
-    axes.set_ylabel("Observed rate (90% interval)")
+    axes.set_xlabel("Predicted probability" if rates else "Predicted score")
+    axes.set_ylabel(f"Observed {'rate' if rates else 'mean'} (90% interval)")
+    if rates:
+        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     return plot
 
 
 @styled
 def size_plot(performance: pd.DataFrame, reference: pd.Series, size: int) -> Plot:
-    """Plot held-out log loss and AUC against the number of predictors."""
-    plot, (loss, area) = new_plot(performance, panels=2)
-    low, high = (performance["log_loss"] + sign * performance["se"] for sign in (-1, 1))
-    loss.fill_between(performance.index, low, high, color=BLUE, alpha=0.2, lw=0, label="One SE")
-    for axes, column, label in ((loss, "log_loss", "log loss"), (area, "auc", "AUC")):
+    """Plot the held-out loss, and the next measure, against the number of predictors."""
+    plot, panels = new_plot(performance, panels=2)
+    loss, other = reference.index.drop(["excess", "se"])[:2]
+    low, high = (performance[loss] + sign * performance["se"] for sign in (-1, 1))
+    panels[0].fill_between(low.index, low, high, color=BLUE, alpha=0.2, lw=0, label="One SE")
+    for axes, column in zip(panels, (loss, other), strict=True):
         axes.plot(performance.index, performance[column], ".-", color=BLUE)
         axes.axhline(reference[column], color=GREY, linestyle="--", label="All predictors")
         axes.axvline(size, color=ORANGE, label=f"Selected: {size}")
-        axes.set(xlabel="Number of predictors", ylabel=f"Held-out {label}")
+        axes.set(xlabel="Number of predictors", ylabel=f"{_MEASURE_NAMES[column]}, held out")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    loss.legend()
+    panels[0].legend()
+    return plot
+
+
+@styled
+def countries_plot(table: pd.DataFrame, estimates: pd.DataFrame, label: str) -> Plot:
+    """Plot each term's coefficient in every country: filled where its interval excludes zero."""
+    captions = _captions(table)
+    plot, (axes,) = new_plot(table, size=(_width(captions) + 1, 1.3 + 0.28 * len(table)))
+    countries = estimates.groupby(level=0, sort=False)
+    for place, (_, part) in enumerate(countries):
+        part, few = part.droplevel(0).reindex(table.index), len(countries) <= len(COLOURS)
+        rows = np.arange(len(table)) + 0.6 * ((place + 0.5) / len(countries) - 0.5)
+        colour, clear = COLOURS[place] if few else BLUE, part["lower"] * part["upper"] > 0
+        if few:
+            axes.hlines(rows, part["lower"], part["upper"], colour, lw=1)
+        faces = [colour if is_clear else "white" for is_clear in clear]
+        axes.scatter(part["mean"], rows, 14, facecolors=faces, edgecolors=colour, zorder=3)
+    axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    axes.set_yticks(np.arange(len(table)), captions)
+    axes.set(ylim=(len(table) - 0.5, -0.5), xlabel=f"{label}; filled if clear of zero")
+    if len(countries) <= len(COLOURS):
+        plot.legend(
+            axes.collections[::2],
+            [plain(x, 25) for x in countries.groups],
+            loc="outside right upper",
+        )
     return plot
 
 
@@ -107,7 +139,7 @@ def _count_axis(axes: Axes, counts: pd.Series) -> None:
 
 
 @styled
-def path_plot(path: pd.DataFrame, counts: pd.Series, chosen: float) -> Plot:
+def path_plot(path: pd.DataFrame, counts: pd.Series, chosen: float, label: str) -> Plot:
     """Plot each classical coefficient against the penalty, naming the largest."""
     plot, (axes,) = new_plot(path, size=(7.5, 4.2))
     largest = path.loc[chosen].abs().nlargest(len(COLOURS)).index
@@ -116,7 +148,7 @@ def path_plot(path: pd.DataFrame, counts: pd.Series, chosen: float) -> Plot:
     lines.append(axes.axvline(np.log(chosen), color="black", linestyle=":"))
     names = [*(plain(name, 25) for name in largest), "Chosen lambda"]
     plot.legend(lines, names, loc="outside right center")
-    axes.set_ylabel("Change in log odds for one SD")
+    axes.set_ylabel(label)
     _count_axis(axes, counts)
     return plot
 
@@ -134,5 +166,5 @@ def curves_plot(curves: pd.DataFrame, counts: pd.Series, choices: pd.DataFrame) 
         axes.axvline(np.log(choices["lambda"][measure]), color=ORANGE, label="One-SE rule")
         axes.set_ylabel(_MEASURE_NAMES[measure])
         _count_axis(axes, counts)
-    plot.legend(*panels[0].get_legend_handles_labels(), loc="center", bbox_to_anchor=(0.84, 0.25))
+    plot.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return plot

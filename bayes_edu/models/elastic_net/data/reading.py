@@ -1,0 +1,84 @@
+"""Read what a constructor is given into a sample."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_edu.data.design import read_predictors
+from bayes_edu.data.summary import DataSummary
+from bayes_edu.errors import DataError, listing
+from bayes_edu.families import Logit, choose_family, read_scores
+from bayes_edu.models.elastic_net.data import cleaning
+from bayes_edu.models.elastic_net.data.roles import resolve_roles
+from bayes_edu.models.elastic_net.data.sample import Sample
+from bayes_edu.surveys.study import Study
+
+
+def read_sample(
+    data: Any,
+    imputed: Any,
+    roles: Mapping[str, Any],
+    options: dict[str, Any],
+    positive: Any,
+    summary: DataSummary,
+) -> tuple[Sample, dict[str, Any]]:
+    """Return the sample, and the attrs that its stored table keeps."""
+    data, *others = data if isinstance(data, list | tuple) and data else [data]
+    table, binary = cleaning.as_table(data, "data", summary), "family" not in options
+    given = (data.data if isinstance(data, Study) else data).attrs
+    options = resolve_roles(data, table, roles, binary) | options
+    reader = partial(cleaning.read_outcome, options=options, positive=positive)
+    frame = cleaning.clean(table, options, reader)
+    if others:
+        tables = (cleaning.as_table(other, "data", DataSummary()) for other in others)
+        frames = [frame, *(cleaning.clean(other, options, reader) for other in tables)]
+        imputed = cleaning.further_imputations(frames, options)
+    elif imputed is not None:
+        imputed = _stored_imputations(imputed, frame, options)
+    if imputed is not None:
+        _require_complete(frame, imputed, options)
+        summary.count("Imputed tables", 1 + len(imputed) // len(frame))
+    if "positive" not in given:  # a model's own table keeps the predictors that it was fitted with
+        options |= cleaning.without_copies(frame, options, summary)
+    if binary:
+        family, frame = Logit.binary(), frame.astype(dict.fromkeys(options["outcome"], np.int64))
+    else:
+        scores, labels = (
+            np.sort(frame[options["outcome"]], None),
+            read_scores(table, options["outcome"][0])[1],
+        )
+        family = choose_family(options["family"], scores, labels, summary, logit=True)
+        options["family"] = family.to_json()
+    # The stored outcomes are 0 and 1, but held-out data will come with the user's labels.
+    attrs = cleaning.descriptions(given, table, frame) | {
+        "positive": given.get("positive") if positive is None else positive,
+        "sample": given.get("sample"),
+        "study": data.title if isinstance(data, Study) else given.get("study", ""),
+    }
+    sample = Sample(cleaning.bare(frame.copy()), imputed, options, family, summary)
+    sample.origin = attrs["sample"]
+    return sample, attrs
+
+
+def _stored_imputations(
+    imputed: Any, frame: pd.DataFrame, options: Mapping[str, Any]
+) -> pd.DataFrame:
+    table = cleaning.as_table(imputed, "imputed")
+    if len(table) % len(frame):
+        raise DataError("To use tables that you imputed, pass them as a list in place of data.")
+    columns = [column for column in table.frame if column in options["predictors"]]
+    return read_predictors(table, columns, [c for c in options["categorical"] if c in columns])
+
+
+def _require_complete(
+    frame: pd.DataFrame, imputed: pd.DataFrame, options: Mapping[str, Any]
+) -> None:
+    gaps = pd.concat([frame[options["predictors"]].isna().any(), imputed.isna().any()])
+    if options["missing"] == "impute" and gaps.any():
+        raise DataError(
+            f"The imputed tables still have gaps in {listing(gaps.index[gaps].unique())}. Impute "
+            'those too, or pass missing="mean".'
+        )

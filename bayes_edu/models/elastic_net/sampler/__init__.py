@@ -1,0 +1,1 @@
+"""The tuned sampler, with the groups integrated out."""
