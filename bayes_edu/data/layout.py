@@ -108,9 +108,14 @@ def _header(grid: Grid, places: np.ndarray, name: str) -> int:
 
 def _looks_like_data(row: Row, below: list[Row]) -> bool:
     """Tell whether a row has numbers, and cells of the same pattern as those below them."""
-    numbered = all(cell.isdecimal() and len(cell) < 5 for cell in row[1:])
-    if numbered and (np.diff(list(map(int, row[1:]))) == 1).all() and (not row[0] or len(row) > 8):
-        return False  # items or years that count up
+    if all(cell.isdecimal() and len(cell) < 5 for cell in row[1:]):
+        steps = np.diff(list(map(int, row[1:])))
+        if (
+            (steps > 0).all()
+            and (steps > 1).sum() <= len(steps) / 10
+            and (not row[0] or len(row) > 8)
+        ):
+            return False  # items or years that count up
     patterns = {j: _DIGITS.sub("0", row[j]) for j in _filled(row)}
     return "0" in patterns.values() and all(
         any(_DIGITS.sub("0", other[j]) == pattern for other in below if j < len(other))

@@ -137,8 +137,8 @@ def test_numbered_items_row_labels_and_students_without_answers(read):
     frame = read(",1,2\ns1,1,0\ns2,0,1\ns3,,\n")
     assert frame.columns.tolist() == ["column 1", "1", "2"]
     assert frame["column 1"].tolist() == ["s1", "s2", "s3"]
-    years = list(map(str, range(2010, 2020)))
-    assert read(",".join(years) + "\n" + ",".join("5" * 10)).columns.tolist() == years
+    years = list(map(str, [*range(2005, 2020), 2021]))
+    assert read(",".join(years) + "\n" + ",".join("5" * 16)).columns.tolist() == years
 
 
 @pytest.mark.parametrize(
