@@ -25,7 +25,7 @@ def new():
 def agree(fit, predictive):
     """PyMC draws whole forms; predicting their y from their x must leave unbiased errors."""
     draws = np.concatenate(predictive["answers"].to_numpy())[::10]
-    rows = fit.model.tables["data"].iloc[np.tile(fit.model.order, len(draws))].copy()
+    rows = fit.model.tables["data"].iloc[np.tile(fit.model.forms.order, len(draws))].copy()
     rows[X + Y] = draws.reshape(len(rows), -1)
     predicted = fit.predict(rows)
     errors = (rows[Y] - predicted["mean"]).to_numpy()
@@ -36,11 +36,37 @@ def agree(fit, predictive):
     return means.mean(axis=0) / (means.std(axis=0) / np.sqrt(len(means)))
 
 
+def ratings():
+    forms = be.datasets.course_evaluations(60, 3, 2, missing=0.03, careless=0.2)
+    rows = np.arange(60)
+    return {"data": forms.assign(year=rows // 30, lecturer=rows % 12, campus=rows // 7 % 2)}
+
+
+def variant(ids, **options):
+    def build(data, **more):
+        return be.ProbabilisticCCA(data, X, Y, **options | more)
+
+    def new():
+        return ratings()["data"].iloc[[4, 0, 2]].drop(columns=Y)
+
+    return Case(ratings, build, new, POSTERIOR, {"data": ids}, agree)
+
+
+POSTERIOR = ("canonical_correlation", "x_weights", "y_weights", "x_loadings", "y_loadings")
 CASE = Case(
     tables,
     build,
     new,
-    posterior=("canonical_correlation", "x_weights", "y_weights", "x_loadings", "y_loadings"),
+    posterior=POSTERIOR,
     ids={"data": []},
     agree=agree,
+    variants={
+        "groups": variant(["lecturer"], groups="lecturer"),
+        "ordinal": variant(
+            ["lecturer", "campus"],
+            likelihood="ordinal",
+            groups=["campus", "lecturer"],
+            nested=False,
+        ),
+    },
 )

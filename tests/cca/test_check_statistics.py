@@ -9,7 +9,7 @@ import bayes_edu as be
 
 
 def described(forms):
-    model = be.ProbabilisticCCA(forms, list(forms)[:3], list(forms)[3:])
+    model = be.ProbabilisticCCA(forms, list(forms)[:3], list(forms)[3:], careless=False)
     return model._statistics(model.observed)
 
 

@@ -23,7 +23,8 @@ def build(forms=FORMS, x=X, y=Y, **options):
 
 
 def prepared(model):
-    return np.hstack([model.items.encode(model.observed["answers"]), model.terms])
+    forms = model.forms.rows(np.argsort(model.forms.tie_break))
+    return np.hstack([forms.items.encode(forms.answers), forms.terms])
 
 
 def with_value(value, column=X[0]):
@@ -79,7 +80,7 @@ def test_ordered_labels_are_numbers_and_new_ones_are_matched_by_label(likelihood
     np.testing.assert_array_equal(prepared(model), prepared(build(likelihood=likelihood)))
     model.fit(**QUIET).save(tmp_path / "fit.nc")
     fit = be.load(tmp_path / "fit.nc")
-    pd.testing.assert_frame_equal(fit.predict(text[:3]), fit.predict(FORMS[:3]))
+    pd.testing.assert_frame_equal(fit.predict(text[:3].map(str.upper)), fit.predict(FORMS[:3]))
     with pytest.raises(be.DataError, match="ordered categories"):
         build(text)
 
@@ -96,6 +97,7 @@ def test_yes_and_no_are_numbers():
         ("absent", {}),
         (np.inf, {}),
         (9, {}),
+        (-1, {}),
         (9, {"scale": (1, 5)}),
         *((value, {"likelihood": "ordinal"}) for value in (2.5, 9, 99, -9)),
         (9, {"fold": X[0]}),
@@ -123,6 +125,10 @@ def test_a_nine_is_an_answer_on_a_scale_that_reaches_it():
         ({"scale": "1-5"}, "scale takes"),
         ({"scale": (0, 100), "likelihood": "ordinal"}, "at most 21"),
         ({"priors": {"covariance": 0.5}}, "must be whole"),
+        ({"between": "course"}, "second level"),
+        ({"careless": "yes"}, "careless takes"),
+        ({"careless": True, "drop_uniform": True}, "only one"),
+        ({"forms": FORMS + 0.5, "careless": True}, "needs ratings"),
         ({"dimensions": 3}, "from 0 to 2"),
         ({"prior": "sparse", "priors": {"inclusion": 1}}, "between 0 and 1"),
         ({"forms": FORMS[:2]}, "At least 3 forms"),
@@ -160,24 +166,68 @@ def test_ten_forms_give_a_proper_posterior(prior):
     assert fit.classical().tests["p_value"].isna().all()
 
 
-def test_a_duplicated_item_warns_and_still_fits():
-    with pytest.warns(be.DataWarning, match="copy.*perfectly correlated"):
-        model = build(FORMS.assign(copy=FORMS[X[0]]), [*X, "copy"])
-    assert model.fit(**QUIET).diagnostics.converged
+@likelihoods
+@pytest.mark.parametrize(
+    ("extra", "parts"),
+    [
+        (FORMS[X[0]], X[:1]),
+        (6 - FORMS[X[0]], X[:1]),
+        (FORMS[X].sum(axis=1), X),
+        (FORMS[X[:2]].sum(axis=1).mask(FORMS.index < 5), X[:2]),
+        (FORMS[X].mean(axis=1).round(1), X),
+    ],
+)
+def test_a_copy_or_total_is_dropped_from_its_set_and_refused_in_the_other(extra, parts, likelihood):
+    forms, named = FORMS.assign(extra=extra), ".*".join(parts)
+    with pytest.warns(be.DataWarning, match=f"extra dropped.*copy, total or mean of.*{named}"):
+        model = build(forms, [*X, "extra"], likelihood=likelihood)
+    np.testing.assert_array_equal(prepared(model), prepared(build(likelihood=likelihood)))
+    with pytest.raises(be.DataError, match=f"'extra' is a copy, total or mean of.*{named}"):
+        build(forms, y=[*Y, "extra"], likelihood=likelihood)
+
+
+def test_a_total_of_both_sets_is_refused_wherever_it_stands():
+    with pytest.raises(be.DataError, match="Leave 'total' out"):
+        build(FORMS.assign(total=FORMS.sum(axis=1)), ["total", *X])
+
+
+def test_a_duplicated_item_that_is_vouched_for_still_fits():
+    forms = FORMS.assign(copy=FORMS[X[0]])
+    forms.attrs["checked"] = list(forms)
+    fit = build(forms, [*X, "copy"]).fit(**QUIET)
+    assert "copy" in fit.model.options["x"]
+    assert fit.diagnostics.converged
+
+
+@likelihoods
+def test_words_take_their_order_from_scale_and_never_from_the_alphabet(likelihood):
+    text = FORMS.map(lambda answer: WORDS[answer - 1])
+    alphabetical = text.apply(lambda column: pd.Categorical(column, ordered=True))
+    with pytest.raises(be.DataError, match=r"alphabetical.*agree < .*scale=\[words in order\]"):
+        build(alphabetical, likelihood=likelihood)
+    numbers = prepared(build(likelihood=likelihood))
+    for forms in (text, alphabetical, text.map(str.title)):
+        model = build(forms, likelihood=likelihood, scale=WORDS)
+        np.testing.assert_array_equal(prepared(model), numbers)
+        np.testing.assert_array_equal(prepared(model._rebuilt()), numbers)
+    mixed = build(FORMS.assign(**text[Y]), likelihood=likelihood, scale=dict.fromkeys(Y, WORDS))
+    np.testing.assert_array_equal(prepared(mixed), numbers)
+    with pytest.raises(be.DataError, match=r"holds 'no opinion' in row 7"):
+        build(text.mask(with_value(0) == 0, "no opinion"), scale=WORDS)
 
 
 @pytest.mark.parametrize("unused", [1, 3])
 def test_a_category_that_nobody_picks_stays_in_place(unused):
     model = build(FORMS.replace(unused, 2), likelihood="ordinal")
-    assert list(model.items.categories) == [5] * 5
+    assert list(model.forms.items.categories) == [5] * 5
     assert np.isfinite(model.fit(**QUIET).idata.posterior["thresholds"]).all()
 
 
 def test_folding_and_uniform_forms_are_counted():
     model = build(fold=X[0], likelihood="ordinal")
     folded = 3 - abs(FORMS[X[0]] - 3)
-    np.testing.assert_array_equal(model.observed["answers"][:, 0], folded[model.order])
-    assert list(model.items.categories) == [3, 5, 5, 5, 5]
+    np.testing.assert_array_equal(model.observed["answers"][:, 0], folded[model.forms.order])
+    assert list(model.forms.items.categories) == [3, 5, 5, 5, 5]
     np.testing.assert_array_equal(prepared(model._rebuilt()), prepared(model))
     uniform = (FORMS.nunique(axis=1) == 1).sum()
     assert model.data_summary.table.loc["Forms with one answer throughout", "count"] == uniform > 0

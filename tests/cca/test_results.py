@@ -1,5 +1,8 @@
 """What a fit reports, against closed forms, other estimates and the paper's tables."""
 
+import warnings
+
+import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +11,8 @@ from sklearn.cross_decomposition import CCA
 
 import bayes_edu as be
 from bayes_edu.inference.draws import pooled
+from bayes_edu.models.cca.analyses.classical import sparse_weights, wilks_tests
 from bayes_edu.models.cca.canonical import matrix_pairs, structure
-from bayes_edu.models.cca.classical import sparse_weights, wilks_tests
 from bayes_edu.models.cca.example import example
 
 evaluations = be.datasets.course_evaluations
@@ -42,7 +45,7 @@ def test_the_simulator_has_the_stated_correlations():
     found = matrix_pairs(truth["correlation"].to_numpy(), 12)[0]
     np.testing.assert_allclose(found[:3], [0.75, 0.5, 0], atol=1e-12)
     assert list(np.flatnonzero(truth["weights"][1])) == [0, 1, 2, 12, 13]
-    assert example().ordinal
+    assert example().forms.items.ordinal
 
 
 @pytest.mark.parametrize("prior", ["regularized", "sparse"])
@@ -90,10 +93,37 @@ def test_unrelated_sets_are_reported_as_such(tmp_path):
     fit = fitted(evaluations(2000, correlations=[], cutpoints=None))
     assert fit.dimensions()[0] > 0.9
     assert not fit.summary().index.str.contains("weights").any()
-    assert fit.select().x == fit.select().y == []
+    assert fit.select(progressbar=False).x == fit.select(progressbar=False).y == []
     with pytest.raises(be.DataError, match="too low to describe"):
         fit.weights(3)
     fit.report(tmp_path / "fit.html", include_people=True)
+    assert (fit.correlations()["probability"] < 0.1).all()
+    none = fitted(evaluations(cutpoints=None), dimensions=0)
+    assert not none.correlations().to_numpy().any()
+
+
+def test_a_doubtful_dimension_has_one_figure_beside_its_probability():
+    fit = fitted(evaluations(69, cutpoints=None))
+    row = fit.correlations().loc[(2, "canonical_correlation")]
+    assert 0.05 < row["probability"] == pytest.approx(fit.dimensions()[2:].sum())
+    assert row["probability"] < 0.6
+    assert list(fit.summary().loc["canonical_correlation[2]", row.index]) == list(row)
+    assert fit.plot_dimensions().table.loc[2, "mean"] == row["mean"]
+
+
+def test_equal_dimensions_are_reported_as_their_shared_space():
+    forms, truth = evaluations(300, 8, 6, [0.7, 0.7], None, return_truth=True)
+    fit = fitted(forms)
+    assert "do not interpret" in " ".join(fit.summary().attrs["notes"])
+    assert "do not interpret" in fit.loadings(2).attrs["notes"][1]
+    assert not fit.summary().index.str.contains("weights").any()
+    true = structure(truth["weights"].to_numpy().T, truth["correlation"].to_numpy(), 8)
+    space = fit.shared_space([1, 2])
+    assert (abs(space["mean"] - (true**2).sum(axis=0)) < 4 * space["sd"]).all()
+    axes = space[["axis 1", "axis 2"]].to_numpy()
+    np.testing.assert_allclose(axes @ axes.T, true.T @ true, atol=0.2)
+    apart = fitted(evaluations(300, correlations=[0.8, 0.4], cutpoints=None))
+    assert "equally strong" not in repr(apart)
 
 
 def test_one_item_in_each_set_gives_the_absolute_correlation():
@@ -118,9 +148,9 @@ def test_adjusting_for_courses_removes_a_link_between_them():
     course = np.arange(300) % 6
     forms = evaluations(300, correlations=[], cutpoints=None).add(course, axis=0)
     assert fitted(forms).dimensions()[0] < 0.01
-    within = fitted(forms.assign(course=course), groups="course")
+    within = fitted(forms.assign(course=course), groups="course", between=False)
     assert within.dimensions()[0] > 0.5
-    effect = within.idata.posterior["effects"].sel(covariate="course=5").mean()
+    effect = within.idata.posterior["group_effects"].sel(group_term="course=5").mean()
     assert float(effect) == pytest.approx(5, abs=0.5)
 
 
@@ -133,7 +163,7 @@ def test_folding_finds_a_link_through_the_midpoint():
 
 
 def test_selection_has_exact_zeros(fit):
-    selection = fit.select()
+    selection = fit.select(progressbar=False)
     assert (selection.x, selection.y) == (X[:3], Y[:2])
     table = selection.table
     assert ((table["mean"] == 0) == ~table["selected"]).all()
@@ -174,6 +204,15 @@ def test_ordinal_results_are_on_the_rating_scale(ordinal):
     assert ordinal.ppc(100).passed
 
 
+@pytest.mark.parametrize("likelihood", ["normal", "ordinal"])
+def test_leaving_out_answers_in_arviz_is_close_to_leaving_out_forms(likelihood):
+    fit = fitted(evaluations(80, missing=0.05), X[:2], Y[:2], likelihood=likelihood)
+    with warnings.catch_warnings(action="ignore"):
+        forms, answers = fit.loo(), az.loo(fit.extend("log_likelihood", 400))
+    assert answers.n_data_points == fit.model.observed["answers"].size
+    assert answers.elpd == pytest.approx(forms.elpd, abs=0.2 * forms.p)
+
+
 def test_an_ordinal_fit_survives_saving_and_validates(ordinal, tmp_path):
     ordinal.save(tmp_path / "fit.nc")
     assert repr(be.load(tmp_path / "fit.nc")) == repr(ordinal)
@@ -184,9 +223,10 @@ def test_an_ordinal_fit_survives_saving_and_validates(ordinal, tmp_path):
 def test_the_check_exposes_uniform_forms():
     forms = evaluations(300)
     forms.iloc[:120] = np.tile(forms.iloc[:120, :1], 14)
-    fit = fitted(forms)
+    fit = fitted(forms, careless=False)
     assert fit.ppc(100).table.loc["share of uniform forms", "misfit"]
-    assert "drop_uniform=True" in repr(fit)
+    assert "careless=True" in repr(fit)
+    assert not fitted(forms).ppc(100).table.loc["share of uniform forms", "misfit"]
 
 
 def test_held_out_correlation_is_not_inflated_by_noise():

@@ -4,23 +4,14 @@ It reads the normal distribution and its inverse from tables, and agrees with th
 """
 
 import math
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from bayes_edu.inference.sampler import Values
 from bayes_edu.kernels.compile import kernel
-from bayes_edu.models.cca.sampler import category_bounds
-
-if TYPE_CHECKING:
-    from bayes_edu.models.cca.model import ProbabilisticCCA
 
 POINTS = 64  # of the rule that integrates over a form's latent answers
 TINY = 1e-15
-_LEAST_FORMS = 300  # for each thread, to repay waking it at every draw
 _REACH, _PER_UNIT, _CELLS = 9.0, 512, 8192
 _TAIL = 1 / 64
 _FAR = -7.0  # below this, a probability is too near the one at the table's end
@@ -29,32 +20,6 @@ _STEPS = np.arange(2 * _REACH * _PER_UNIT + 2) / _PER_UNIT
 _BELOW = ndtr(_STEPS - _REACH)
 _QUANTILE = ndtri(np.arange(_CELLS) / _CELLS)
 _TAIL_QUANTILE = ndtri(np.exp(-(_STEPS**2)))
-
-
-def form_densities(model: "ProbabilisticCCA", cores: int) -> Callable[[Values], np.ndarray]:
-    """Return the function from a draw to the log probability of each of the model's forms."""
-    items, sampler = model.items, model._sampler()
-    category = np.nan_to_num(items.encode(model.observed["answers"])).astype(int)
-    item, points = np.arange(len(items)), sobol_points(len(items))
-    threads = max(1, min(cores, len(category) // _LEAST_FORMS))
-    parts = np.array_split(np.arange(len(category)), threads)
-    over_parts = ThreadPoolExecutor(threads).map if threads > 1 else map
-
-    def densities(draw: Values) -> np.ndarray:
-        covariance = (draw if "covariance" in draw else sampler.complete(draw))["covariance"]
-        bounds = category_bounds(draw["cutpoints"], items.categories)
-        means = model.terms @ draw["coefficients"]
-        factor = np.linalg.cholesky(covariance)
-
-        def of_forms(rows: np.ndarray) -> np.ndarray:
-            missing, answers, centre = model.missing[rows], category[rows], means[rows]
-            low = np.where(missing, -np.inf, bounds[item, answers]) - centre
-            high = np.where(missing, np.inf, bounds[item, answers + 1]) - centre
-            return log_box_probabilities(low, high, factor, points)
-
-        return np.concatenate(list(over_parts(of_forms, parts)))
-
-    return densities
 
 
 def sobol_points(items: int) -> np.ndarray:
@@ -86,9 +51,12 @@ def _tail_quantile(p: float) -> float:
 def log_box_probabilities(
     low: np.ndarray, high: np.ndarray, factor: np.ndarray, points: np.ndarray
 ) -> np.ndarray:
-    """Return log P(low < x < high) for each row, where x is N(0, factor factor')."""
+    """Return log P(low < x < high) for each row, where x is N(0, factor factor').
+
+    It comes as a term for each item, given those before it.
+    """
     forms, items = low.shape
-    result, noise = np.zeros(forms), np.empty((items, POINTS))
+    result, noise = np.empty((forms, items)), np.empty((items, POINTS))
     centres, weights, signs, starts, ends, places = np.empty((6, POINTS))
     in_tail = np.empty(POINTS, np.int64)
     for form in range(forms):
@@ -126,7 +94,7 @@ def log_box_probabilities(
                 count += (places[n] <= _TAIL) | (places[n] >= 1 - _TAIL)
             for n in in_tail[:count]:
                 noise[j, n] = signs[n] * _tail_quantile(places[n])
-            result[form] += math.log(total)
+            result[form, j] = math.log(total)
             for n in range(POINTS):
                 weights[n] /= total
     return result

@@ -7,6 +7,9 @@ from bayes_edu.inference.draws import pooled
 
 _NEGLIGIBLE = 1e-12  # of the largest eigenvalue: what rounding leaves of an absent dimension
 
+#: The dims and pooled draws of each result.
+type Named = dict[str, tuple[tuple[str, ...], np.ndarray]]
+
 
 def item_sds(covariance: np.ndarray) -> np.ndarray:
     """Return the roots of the diagonals."""
@@ -87,24 +90,26 @@ def congruence(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.vecdot(first, second) / np.sqrt(np.vecdot(first, first) * np.vecdot(second, second))
 
 
-def aligned_pairs(
-    draws: xr.Dataset, y_size: float
-) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
-    """Return the dims and pooled draws of every result that describes a canonical pair."""
+def aligned_pairs(draws: xr.Dataset, y_size: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each draw's canonical correlations, weights and loadings, with aligned signs."""
     rho, weights = link_pairs(draws, y_size)
     correlation, split = item_correlations(pooled(draws["covariance"])), draws.sizes["x_item"]
     loadings = structure(weights, correlation, split)
     sign = signs(loadings, split)
-    results: dict[str, tuple[tuple[str, ...], np.ndarray]] = {
+    return rho, sign * weights + 0.0, sign * loadings
+
+
+def describe_pairs(rho: np.ndarray, weights: np.ndarray, loadings: np.ndarray, split: int) -> Named:
+    """Return every result that describes a canonical pair."""
+    results: Named = {
         "canonical_correlation": (("dimension",), rho),
         "squared_correlation": (("dimension",), rho**2),
         "shared_dimensions": ((), (rho > 0).sum(axis=1)),
-        "item_correlation": (("item", "other_item"), correlation),
     }
     for side, part in (("x", slice(split)), ("y", slice(split, None))):
-        dims, own = ("dimension", f"{side}_item"), sign * loadings[..., part]
+        dims, own = ("dimension", f"{side}_item"), loadings[..., part]
         results |= {
-            f"{side}_weights": (dims, sign * weights[..., part] + 0.0),
+            f"{side}_weights": (dims, weights[..., part]),
             f"{side}_loadings": (dims, own),
             f"{side}_cross_loadings": (dims, own * rho[..., None]),
             f"{side}_redundancy": (("dimension",), (own**2).mean(axis=2) * rho**2),

@@ -1,8 +1,9 @@
 """Probabilistic canonical correlation analysis of two sets of items."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -11,21 +12,20 @@ import xarray as xr
 
 from bayes_edu.data.summary import DataSummary
 from bayes_edu.data.table import column_list, distinct_roles
-from bayes_edu.errors import DataError, listing, one_of, proportion, unknown, whole_number
-from bayes_edu.inference.draws import SAMPLE, pooled
+from bayes_edu.errors import DataError, listing, one_of, unknown, whole_number
 from bayes_edu.inference.sampler import Run, Sampler, Values
+from bayes_edu.inference.settings import Seed, resolve_seed
 from bayes_edu.model import Model, Statistics
-from bayes_edu.models.cca.boxes import form_densities
-from bayes_edu.models.cca.canonical import aligned_pairs, item_sds, link_pairs
+from bayes_edu.models.cca.analyses.classical import ClassicalEstimates, classical_estimates
+from bayes_edu.models.cca.analyses.validation import HeldOutCorrelation
+from bayes_edu.models.cca.careless import judge_sincerity
+from bayes_edu.models.cca.checks import AnswerStatistics, ordinal_densities
+from bayes_edu.models.cca.data.prepare import prepare
 from bayes_edu.models.cca.fit import CCAFit
 from bayes_edu.models.cca.graph import build_graph
-from bayes_edu.models.cca.prepare import prepare
-from bayes_edu.models.cca.sampler import build_sampler, category_bounds, hyperparameters
-from bayes_edu.models.cca.statistics import AnswerStatistics
-from bayes_edu.models.cca.validation import HeldOutCorrelation
-from bayes_edu.priors import Prior, Priors
-
-_DEFAULT_MAX_DIMENSIONS = 12
+from bayes_edu.models.cca.identify import identify, reported
+from bayes_edu.models.cca.sampler.binding import build_sampler
+from bayes_edu.models.cca.specification import Sincerity, Specification, resolve_priors
 
 
 class ProbabilisticCCA(Model[CCAFit]):
@@ -43,20 +43,32 @@ class ProbabilisticCCA(Model[CCAFit]):
     prior
         ``"regularized"`` shrinks the link and the weights, ``"diffuse"`` stays close to classical
         CCA, and ``"sparse"`` lets items have weights of exactly zero.
-    covariates, groups
-        Columns to adjust every item for. Those in ``groups``, such as a course, are labels even
-        if they hold numbers; the link is then the one within groups.
+    covariates
+        Columns to adjust every item for.
+    groups
+        Columns of labels, such as a course. The link is then the one within groups, and
+        ``fit.between`` has the one between them.
+    between
+        Which of ``groups`` is the second level: by default the one with the most groups. The
+        others get fixed effects, as all do with ``between=False``.
+    nested
+        Whether labels restart within an earlier column of ``groups``: True, False, or a dict such
+        as ``{"class": "school"}``. It is needed only where the labels leave that unclear.
+    careless
+        Whether forms with one answer throughout may be careless. By default they may, if both
+        sets hold ratings and a form can be filled in in at least 64 ways.
     fold
         Items that are best at the midpoint. On a scale of 1 to 5 they count as 1, 2, 3, 2, 1.
     scale
-        The lowest and highest possible answer, as one pair or a dict of pairs by item. By default
-        each set's items share the range of their answers.
-    dimensions
-        The number of shared dimensions. By default the data choose, and may choose none.
+        The lowest and highest possible answer, or the words of the answers in order; or a dict of
+        either by item. By default each set's items share the range of their answers.
+    dimensions, between_dimensions
+        The number of shared dimensions within and between groups. By default the data choose, and
+        may choose none.
     max_dimensions
         The most that they may choose: by default 12, or the size of the smaller set if less.
     drop_uniform
-        Whether to leave out the forms that give one answer throughout.
+        Whether to leave out the forms that give one answer throughout, sincere or not.
     priors
         Changes to the priors that ``model.priors`` lists.
     """
@@ -66,7 +78,23 @@ class ProbabilisticCCA(Model[CCAFit]):
         "Sliusarenko, Clemmensen and Ersbøll (2014), for CCA of course and teacher evaluations.",
         "Bach and Jordan (2005), for CCA as a probability model.",
     )
-    private_dims = ("form",)
+    private_dims = ("form", "group_label", "group_term")
+    plain_names: ClassVar = {
+        "canonical_correlation": "how closely the two sets' scores go together",
+        "squared_correlation": "the share of variance that the two scores have in common",
+        "x_redundancy": "how much of the first set the second set's score explains",
+        "y_redundancy": "how much of the second set the first set's score explains",
+        "x_weights": "the item's weight in its set's score",
+        "y_weights": "the item's weight in its set's score",
+        "x_loadings": "how closely the item follows its set's score",
+        "y_loadings": "how closely the item follows its set's score",
+        "shared_space": "how much of the item the equally strong scores explain together",
+        "careless_share": "the share of forms that were filled in without reading",
+        "between_canonical_correlation": "how closely groups' scores on the two sets go together",
+        "between_loadings": "how closely groups' means on the item follow their score",
+        "between_shared_space": "how much of groups' means the equally strong scores explain",
+        "between_share": "how much of the item's variance lies between groups",
+    }
     fit_class = CCAFit
 
     def __init__(
@@ -79,9 +107,13 @@ class ProbabilisticCCA(Model[CCAFit]):
         *,
         covariates: Sequence[Any] = (),
         groups: Sequence[Any] = (),
+        between: Any = True,
+        nested: Any = None,
+        careless: Any = None,
         fold: Sequence[Any] = (),
         scale: Any = None,
         dimensions: int | None = None,
+        between_dimensions: int | None = None,
         max_dimensions: int | None = None,
         drop_uniform: bool = False,
         priors: Mapping[str, Any] | None = None,
@@ -97,174 +129,114 @@ class ProbabilisticCCA(Model[CCAFit]):
             "fold": fold,
             "scale": scale,
             "drop_uniform": bool(one_of("drop_uniform", drop_uniform, (False, True))),
+            "between": _second_level(between, options["groups"]),
+            "nested": nested,
+            "careless": _careless(careless, drop_uniform),
         }
         smaller = min(len(options["x"]), len(options["y"]))
-        if dimensions is not None:
-            dimensions = whole_number("dimensions", dimensions, 0, smaller)
+        fixed = {"dimensions": dimensions, "between_dimensions": between_dimensions}
+        fixed = {k: n if n is None else whole_number(k, n, 0, smaller) for k, n in fixed.items()}
         if max_dimensions is not None:
-            max_dimensions = whole_number("max_dimensions", max_dimensions, dimensions or 1)
+            max_dimensions = whole_number(
+                "max_dimensions", max_dimensions, fixed["dimensions"] or 1
+            )
         self.data_summary = DataSummary()
-        prepared = prepare(data, options, self.data_summary)
-        self.items, self.design, self.order = prepared.items, prepared.design, prepared.order
-        self.terms, self.correlation = prepared.terms, prepared.correlation
-        self.ordinal, self.missing = self.items.ordinal, np.isnan(prepared.answers)
-        smaller = min(self.items.split, len(self.items) - self.items.split)
-        if dimensions is not None:
-            dimensions = min(dimensions, smaller)
-        self.options = prepared.options | {
-            "dimensions": dimensions,
-            "max_dimensions": max_dimensions,
-        }
-        self.tables = {"data": prepared.table}
-        self.observed = {"answers": prepared.answers}
+        self.forms, table, self.options = prepare(data, options, self.data_summary)
+        smaller = min(len(self.options["x"]), len(self.options["y"]))
+        self.options |= {name: n and min(n, smaller) for name, n in fixed.items()}
+        self.options["max_dimensions"] = max_dimensions
+        self.tables = {"data": table}
+        self.observed = {"answers": self.forms.answers}
         self.observed_dims = {"answers": ("form", "item")}
-        self.priors = Priors(self._default_priors(), priors)
-        if self.priors["covariance"]["ridge"] % 1:  # PyMC's Wishart would round it down
-            raise DataError("In the prior 'covariance', ridge counts forms, so it must be whole.")
-        if "inclusion" in self.priors:
-            proportion("The prior probability of inclusion", self.priors["inclusion"]["p"])
-        most = max_dimensions or _DEFAULT_MAX_DIMENSIONS if dimensions is None else dimensions
-        self.coords = self._coords(max(1, min(most, smaller)))
-        values, vectors = np.linalg.eigh(self.terms.T @ self.terms)
-        self.term_spectrum = np.maximum(values, 0), np.ascontiguousarray(vectors)
-        axis = np.linalg.eigh(self.correlation)[1][:, -1]
-        self.keys = np.where(axis * axis[0] < 0, -1.0, 1.0)
+        self.priors = resolve_priors(self.forms, self.options, priors)
+        self.spec = Specification(self.forms, self.options, self.priors)
+        self.coords = self.spec.coords
 
-    def _default_priors(self) -> dict[str, Prior]:
-        diffuse = self.options["prior"] == "diffuse"
-        priors = {
-            "link_scale": Prior(
-                "LogNormal",
-                "a dimension's strength, about rho / sqrt(1 - rho^2) for a correlation rho",
-                mu=0.0 if diffuse else 0.1,
-                sigma=1.25 if diffuse else 0.6,
-            ),
-            "covariance": Prior(
-                "InverseWishart",
-                "covariance within a set, worth this many forms of uncorrelated answers",
-                ridge=1.0 if diffuse else 2.0,
-            ),
-            "coefficients": Prior(
-                "Normal", "item means and covariate effects, in SDs of the item", sigma=1.0
-            ),
-        }
-        if self.options["dimensions"] is None:
-            meaning = "the probability of each number of dimensions over that of one fewer"
-            priors["rank"] = Prior("Geometric", meaning, ratio=0.4)
-        if self.options["prior"] == "sparse":
-            priors["inclusion"] = Prior("Bernoulli", "whether an item has weights", p=0.5)
-        if self.ordinal:
-            meaning = "the latent values between categories, before sorting"
-            priors["cutpoints"] = Prior("Normal", meaning, sigma=1.0)
-        return priors
-
-    def _coords(self, dimensions: int) -> dict[str, Any]:
-        names = self.items.names
-        labels = np.array(names if len(set(map(type, names))) == 1 else [str(n) for n in names])
-        coords: dict[str, Any] = {
-            "form": np.arange(len(self.missing)),
-            "term": np.array(["(intercept)", *self.design.names]),
-            "dimension": np.arange(1, dimensions + 1),
-        }
-        sets = {f"{side}_item": labels[self.items.part(side)] for side in "xy"}
-        for dim, members in {"item": labels, **sets}.items():
-            coords[dim] = coords[f"other_{dim}"] = members
-        if self.ordinal:
-            coords["cutpoint"] = np.arange(1, self.items.categories.max())
-        return coords
+    @classmethod
+    def _format_1_arguments(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+        return arguments | {"careless": False, "between": False, "nested": False}
 
     def to_pymc(self) -> pm.Model:
         """Return a fresh, ordinary, generative PyMC model with named dims."""
-        return build_graph(self)
+        return build_graph(self.spec, self._sincerity)
+
+    def classical(self, folds: int = 10, random_seed: Seed = None) -> ClassicalEstimates:
+        """Return classical CCA with Wilks's tests, ridge CCA and sparse CCA.
+
+        Parameters
+        ----------
+        folds
+            The folds of the cross-validation that tunes the penalties.
+        random_seed
+            Deals the folds, which are the same every time by default.
+        """
+        seed = 0 if random_seed is None else resolve_seed(random_seed)
+        return classical_estimates(self.forms, whole_number("folds", folds, 2), seed)
+
+    @cached_property
+    def _sincerity(self) -> Sincerity | None:
+        """What the normal likelihood takes as given of careless forms. It is found on first use."""
+        needed = self.forms.patterns and not self.forms.items.ordinal
+        return judge_sincerity(self.spec) if needed else None
 
     def _sampler(self) -> Sampler:
-        return build_sampler(self)
-
-    def _labelled(self, draws: xr.Dataset, results: Mapping[str, tuple], **more: Any) -> xr.Dataset:
-        """Label pooled draws, given with their dims."""
-        shape = tuple(draws.sizes[dim] for dim in SAMPLE)
-        variables = {
-            name: ((*SAMPLE, *dims), values.reshape(shape + values.shape[1:]))
-            for name, (dims, values) in results.items()
-        }
-        known = self.coords | more | {dim: draws[dim].to_numpy() for dim in SAMPLE}
-        used = {dim for dims, _ in variables.values() for dim in dims}
-        return xr.Dataset(variables, {dim: known[dim] for dim in known if dim in used})
-
-    def _effects(self, draws: xr.Dataset) -> dict[str, tuple]:
-        """Return covariate effects per raw unit: in answers, or in SDs of the latent answer."""
-        if not self.design.names:
-            return {}
-        unit = 1 / item_sds(pooled(draws["covariance"]))[:, None]
-        effects = pooled(draws["coefficients"])[:, 1:] * (unit if self.ordinal else self.items.unit)
-        return {"effects": (("covariate", "item"), effects / self.design.scale[:, None])}
+        return build_sampler(self.spec, self._sincerity)
 
     def _reported(self, draws: xr.Dataset) -> xr.Dataset:
-        rho, weights = link_pairs(draws, hyperparameters(self).y_size)
-        covariance, labels = pooled(draws["covariance"]), self.coords["item"]
-        first, second = np.triu_indices(len(labels), 1)
-        sds = item_sds(covariance)
-        pairs = covariance[:, first, second] / (sds[:, first] * sds[:, second])
-        results = {
-            "canonical_correlation": (("dimension",), rho),
-            "correlation": (("pair",), pairs),
-            **self._effects(draws),
-        }
-        if "inclusion" in self.priors:
-            results["included"] = (("item",), (weights[:, 0] != 0).astype(float))
-        names = [f"{labels[i]} & {labels[j]}" for i, j in zip(first, second, strict=True)]
-        return self._labelled(draws, results, pair=names, covariate=self.design.names)
+        return reported(self.spec, draws)
 
     def _identify(self, run: Run) -> tuple[xr.Dataset, xr.Dataset]:
-        draws, names = run.draws, {"covariate": self.design.names}
-        results = aligned_pairs(draws, hyperparameters(self).y_size) | self._effects(draws)
-        sds, means = item_sds(pooled(draws["covariance"])), pooled(draws["coefficients"])[:, 0]
-        if self.ordinal:
-            cutpoints = (self._cutpoints(draws)[..., 1:-1] - means[..., None]) / sds[..., None]
-            used = np.argwhere(np.isfinite(cutpoints[0]))
-            results["thresholds"] = (("threshold",), cutpoints[:, used[:, 0], used[:, 1]])
-            labels, low = self.coords["item"], self.items.low
-            names["threshold"] = [f"{labels[j]} > {low[j] + c:g}" for j, c in used]
-        else:
-            results["item_mean"] = (("item",), self.items.decode(means, None))
-            results["item_sd"] = (("item",), self.items.unit * sds)
-        return self._labelled(draws, results, **names), xr.Dataset()
-
-    def _cutpoints(self, draws: xr.Dataset) -> np.ndarray:
-        """Return the pooled draws of each item's sorted cutpoints, between -inf and inf."""
-        return category_bounds(pooled(draws["cutpoints"]), self.items.categories)
+        return identify(self.spec, run.draws, run.joint)
 
     @cached_property
     def _describe_answers(self) -> AnswerStatistics:
-        return AnswerStatistics(self.items)
+        rate = self._sincerity.uniform_rate if self._sincerity else np.nan
+        return AnswerStatistics(self.forms, rate)
 
     def _statistics(self, outcomes: Values) -> Statistics:
         return self._describe_answers(outcomes["answers"])
 
+    def _discrete(self, name: str) -> Any:
+        flags = np.full(len(self.forms), self.forms.items.ordinal)
+        flags[self.forms.suspects[0]] = True
+        return flags
+
     def _log_density(
         self, graph: pm.Model, names: list[str], work: float, cores: int = 1
     ) -> Callable[[Values], Values]:
-        if not self.ordinal or "answers" not in names:
+        if "answers" not in names or not self.forms.items.ordinal:
+            if self._sincerity and self._sincerity.counted.any():
+                # Fits differ in which suspects they count, so each is scored by its probability.
+                scored = replace(self._sincerity, counted=np.zeros_like(self._sincerity.counted))
+                graph = build_graph(self.spec, scored)
             return super()._log_density(graph, names, work)
         priors = super()._log_density(graph, [name for name in names if name != "answers"], 0)
-        answers = form_densities(self, cores)
-        return lambda draw: {**priors(draw), "answers": answers(draw)}
+        answers, sampler = ordinal_densities(self.forms, cores), self._sampler()
+        return lambda draw: {
+            **priors(draw),
+            "answers": answers(draw if "covariance" in draw else sampler.complete(draw)),
+        }
 
     def _scaled_priors(self, graph: pm.Model) -> list[str]:
-        return [*super()._scaled_priors(graph), "x_precision", "y_precision"]
+        precisions = [f"{level}{side}_precision" for level in self.spec.levels for side in "xy"]
+        return [*super()._scaled_priors(graph), *precisions]
 
     def _tables_with(self, outcomes: Values) -> dict[str, pd.DataFrame]:
         table, answers = self.tables["data"].copy(deep=False), np.empty_like(outcomes["answers"])
-        answers[self.order] = outcomes["answers"]
-        for name, values in zip(self.items.names, answers.T, strict=True):
+        answers[self.forms.order] = outcomes["answers"]
+        for name, values in zip(self.forms.items.names, answers.T, strict=True):
             table[name] = values
         return {"data": table}
 
     def _with_outcomes(self, outcomes: Values) -> Self:
         other = super()._with_outcomes(outcomes)
         # Simulated answers are folded already, and normal ones keep to no scale.
-        unbounded: dict = {} if self.ordinal else {"fold": [], "scale": None}
+        unbounded: dict = {} if self.forms.items.ordinal else {"fold": [], "scale": None}
         other.options = self.options | {"drop_uniform": False} | unbounded
+        other.forms = replace(self.forms, answers=outcomes["answers"])
+        other.spec = Specification(other.forms, other.options, self.priors)
+        for cached in ("_sincerity", "_describe_answers"):
+            vars(other).pop(cached, None)
         return other
 
     def _validation(self) -> HeldOutCorrelation:
@@ -274,7 +246,7 @@ class ProbabilisticCCA(Model[CCAFit]):
         options, most = self.options, self.coords["dimension"].size
         answers = (
             "ordered categories of multivariate normal latent responses"
-            if self.ordinal
+            if self.forms.items.ordinal
             else "multivariate normal"
         )
         number = (
@@ -284,15 +256,26 @@ class ProbabilisticCCA(Model[CCAFit]):
         )
         text = (
             f"Answers to {len(options['x'])} and {len(options['y'])} items on "
-            f"{len(self.missing):,} forms were modelled as {answers}, with unrestricted "
+            f"{len(self.forms):,} forms were modelled as {answers}, with unrestricted "
             "covariance within each set and shared dimensions between the sets, under the "
             f"{options['prior']} prior. {number} Canonical correlations, weights and loadings were "
             "computed from the covariance of each posterior draw."
         )
-        if self.missing.any():
+        if self.forms.missing.any():
             text += " Missing answers were modelled as missing at random."
-        if adjusted := options["covariates"] + options["groups"]:
+        level = self.forms.adjustment.level
+        if adjusted := [c for c in options["covariates"] + options["groups"] if c != level]:
             text += f" Every item was adjusted for {listing(adjusted, 20)}."
+        if self.forms.groups:
+            text += (
+                f" The means of the {self.forms.groups:,} groups of {level!r} were multivariate "
+                "normal, with shared dimensions of their own."
+            )
+        if self.forms.patterns:
+            text += (
+                " A form with one answer throughout was either careless, or sincere at the rate "
+                "that a threshold model of the ratings implies."
+            )
         if options["fold"]:
             text += f" The items {listing(options['fold'], 20)} were folded at their midpoint."
         if options["drop_uniform"]:
@@ -308,3 +291,23 @@ def _check_columns(roles: Mapping[str, list[Any]], fold: list[Any]) -> None:
     for name in fold:
         if name not in roles["x"] + roles["y"]:
             raise unknown("item to fold called", name, roles["x"] + roles["y"])
+
+
+def _second_level(between: Any, groups: list[Any]) -> Any:
+    if isinstance(between, bool | np.bool_):
+        return bool(between)
+    if between not in groups:
+        raise unknown("column of groups to take as the second level called", between, groups)
+    return groups[groups.index(between)]
+
+
+def _careless(careless: Any, drop_uniform: bool) -> Any:
+    if isinstance(careless, list) and careless and all(isinstance(x, list) for x in careless):
+        return False if drop_uniform else careless  # as an earlier model resolved it
+    if careless is not None and not isinstance(careless, bool | np.bool_):
+        raise DataError(f"careless takes True, False or None; got {careless!r}.")
+    if careless and drop_uniform:
+        raise DataError(
+            "With drop_uniform=True no careless form is left: pass only one of the two."
+        )
+    return False if drop_uniform else careless if careless is None else bool(careless)

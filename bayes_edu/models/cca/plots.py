@@ -77,12 +77,11 @@ def dimensions_plot(table: pd.DataFrame) -> Plot:
     plot, (left, right) = new_plot(table, 2, size=(3.8, 2.8))
     left.bar(table.index, table["probability"], color=BLUE)
     left.set(xticks=table.index, ylim=(0, 1), xlabel="shared dimensions", ylabel="probability")
-    pairs = table.iloc[1:]
+    pairs = table.iloc[1:].dropna()
     right.vlines(pairs.index, pairs["lower"], pairs["upper"], color=BLUE)
     right.plot(pairs.index, pairs["mean"], "o", color=BLUE)
-    right.set(
-        xticks=pairs.index, ylim=(-0.03, 1), xlabel="dimension", ylabel="canonical correlation"
-    )
+    right.set(xticks=pairs.index, ylim=(-0.03, 1), xlabel="dimension")
+    right.set_ylabel("canonical correlation, if it exists")
     return plot
 
 

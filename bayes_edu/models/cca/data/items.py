@@ -22,12 +22,16 @@ def read_item(table: Table, column: Any, labels: Sequence[str] = ()) -> pd.Serie
     values = table.values(column)
     if values.dtype != float:
         if len(labels):
+            if not values.dropna().isin(labels).all():
+                values = table.in_order([column], labels).values(column)
             places = pd.Index(labels).get_indexer(pd.Index(values.astype("str"))) + 1.0
-            table.refuse(column, values.notna() & (places == 0), f"one of {listing(labels, 11)}")
             return pd.Series(places, name=column).where(places > 0)
         if values.dtype == "str" and (binary := yes_or_no(values)).count() == values.count():
             table.summary.note(f"{column} recoded", values.count(), "yes counts as 1, and no as 0")
             return binary
+        if values.dtype == "str" and pd.to_numeric(values, errors="coerce").isna().all():
+            expected = "numbers or ordered categories; for words, pass scale=[words in order]"
+            table.refuse(column, values.notna(), expected)
     return table.numbers(column, missing=True)
 
 
@@ -47,24 +51,32 @@ def one_answer_throughout(answers: np.ndarray) -> np.ndarray:
     return flags
 
 
-def stated_scales(scale: Any, names: Sequence[Any]) -> Scales:
-    """Read ``scale=``: one pair for all items, or pairs by item."""
+def stated_scales(scale: Any, names: Sequence[Any]) -> tuple[Scales, dict[Any, list[str]]]:
+    """Read ``scale=``, for all items or by item. Return the ends, and any words in order."""
     if scale is None:
-        return {}
+        return {}, {}
     try:
-        by_item = isinstance(scale, Mapping) or not any(isinstance(end, Real) for end in scale)
-        pairs = dict(scale) if by_item else dict.fromkeys(names, scale)
+        if isinstance(scale, str):
+            raise TypeError
+        by_item = isinstance(scale, Mapping) or not any(isinstance(x, Real | str) for x in scale)
+        given = dict(scale) if by_item else dict.fromkeys(names, scale)
+        words = {
+            name: list(answers)
+            for name, answers in given.items()
+            if not isinstance(answers, str) and all(isinstance(x, str) for x in answers)
+        }
+        pairs = given | {name: (1, len(answers)) for name, answers in words.items()}
         scales = {name: (float(low), float(high)) for name, (low, high) in pairs.items()}
         if not all(-np.inf < low < high < np.inf for low, high in scales.values()):
             raise ValueError
     except (TypeError, ValueError):
         raise DataError(
-            "scale takes the lowest and the highest answer, such as (1, 5), or a dict of such "
-            f"pairs by item; got {scale!r}."
+            "scale takes the lowest and the highest answer, such as (1, 5), or the words of the "
+            f"answers in order, or a dict of either by item; got {scale!r}."
         ) from None
     for name in scales.keys() - set(names):
         raise unknown("item to give a scale called", name, names)
-    return scales
+    return scales, words
 
 
 def common_scale(answers: pd.DataFrame) -> tuple[float, float] | None:
@@ -131,6 +143,12 @@ class Items:
     def categories(self) -> np.ndarray:
         """The number of possible answers to each ordinal item."""
         return np.nan_to_num(self.top - self.low + 1, nan=1).astype(np.int64)
+
+    def bounds(self, cutpoints: np.ndarray) -> np.ndarray:
+        """Sort each item's own cutpoints, and put -inf before them and inf after."""
+        used = np.arange(cutpoints.shape[-1]) < self.categories[:, None] - 1
+        ends = np.full((*cutpoints.shape[:-1], 1), np.inf)
+        return np.concatenate([-ends, np.sort(np.where(used, cutpoints, np.inf)), ends], axis=-1)
 
     def part(self, side: str) -> slice:
         """Return the places of the items of ``"x"`` or ``"y"``."""

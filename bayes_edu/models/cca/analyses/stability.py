@@ -12,6 +12,7 @@ from bayes_edu.checks.result import CheckResult
 from bayes_edu.errors import DataError, listing
 from bayes_edu.inference.draws import pooled
 from bayes_edu.models.cca.canonical import congruence
+from bayes_edu.models.cca.plots import stability_plot
 from bayes_edu.output.tables import intervals
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def _check_comparable(fits: Mapping[Any, "CCAFit"]) -> None:
                     f"{first_name!r} and {name!r} differ in {option}: only one has "
                     f"{listing(sorted(odd, key=str))}. Fit both to the same items."
                 )
-        if fit.model.ordinal != first.model.ordinal:
+        if fit.model.forms.items.ordinal != first.model.forms.items.ordinal:
             raise DataError(
                 f"{first_name!r} and {name!r} have different likelihoods, so their correlations "
                 "are on different scales."
@@ -38,17 +39,15 @@ def _check_comparable(fits: Mapping[Any, "CCAFit"]) -> None:
 
 def stability(fits: Mapping[Any, "CCAFit"], dimension: int, prob: float) -> CheckResult:
     """Compare every two fits. See ``CCAFit.stability``."""
-    from bayes_edu.models.cca.plots import stability_plot
-
     _check_comparable(fits)
     first = next(iter(fits.values()))
-    rng, split = np.random.default_rng(first.settings.seed), first.model.items.split
+    rng, split = np.random.default_rng(first.settings.seed), first.model.forms.items.split
     rho, loadings = {}, {}
     for name, fit in fits.items():
         pair = fit._given(dimension, ["canonical_correlation", "x_loadings", "y_loadings"])
         every = pooled(fit.idata["posterior"]["canonical_correlation"].sel(dimension=dimension))
         rho[name] = rng.choice(every, _PAIRS)
-        places = [fit.model.items.names.index(item) for item in first.model.items.names]
+        places = [fit.model.forms.items.names.index(item) for item in first.model.forms.items.names]
         loadings[name] = rng.choice(np.hstack([pair["x_loadings"], pair["y_loadings"]]), _PAIRS)
         loadings[name] = loadings[name][:, places]
     tables, sentences = {}, []

@@ -23,13 +23,35 @@ from bayes_edu.kernels.matrices import (
     transposed,
     whitened,
 )
-from bayes_edu.models.cca.state import Hyperparameters, State
+from bayes_edu.models.cca.sampler.state import Link, LinkPrior
 
 _RANK_TRIES = 3
 
 
 @kernel
-def x_link(state: State, rank: int) -> np.ndarray:
+def update_link(
+    state: Link,
+    scatter: np.ndarray,
+    count: int,
+    repeats: int,
+    priors: LinkPrior,
+    rng: np.random.Generator,
+) -> None:
+    """Update one level's covariance, given the scatter matrix of ``count`` residuals."""
+    split, items = state.x_included.size, scatter.shape[0]
+    xx, xy = block(scatter, 0, split, 0, split), block(scatter, 0, split, split, items)
+    yy = ridged(block(scatter, split, items, split, items), priors.ridge)
+    degrees = count + priors.ridge + 1
+    # x's own precision has a Wishart posterior, whatever the link.
+    total = ridged(xx.copy(), priors.ridge)
+    assign(state.x_precision, draw_wishart(total, total, state.x_included, degrees + split, rng))
+    for _ in range(repeats):
+        _update_y_side(state, xx, xy, yy, degrees + items - split, priors, rng)
+        _update_x_side(state, xx, xy, priors, rng)
+
+
+@kernel
+def x_link(state: Link, rank: int) -> np.ndarray:
     """Return A: the first rows of x_direction, scaled, and zero for excluded items."""
     link = np.empty((rank, state.x_included.size))
     for k in range(rank):
@@ -39,7 +61,7 @@ def x_link(state: State, rank: int) -> np.ndarray:
 
 
 @kernel
-def y_link(state: State, priors: Hyperparameters) -> tuple[np.ndarray, np.ndarray]:
+def y_link(state: Link, priors: LinkPrior) -> tuple[np.ndarray, np.ndarray]:
     """Return every row of B, each N(0, Psi^-1 / y_size) on the included items, and B Psi B'."""
     factor = masked_factor(inverse(state.y_precision), state.y_included)
     link = np.empty(state.y_direction.shape)
@@ -87,7 +109,7 @@ def _half_log_determinant(link: np.ndarray, scatter: np.ndarray, y_size: float) 
 
 @kernel
 def _evidence_given_x(
-    state: State, rank: int, xx: np.ndarray, rest: np.ndarray, degrees: float, y_size: float
+    state: Link, rank: int, xx: np.ndarray, rest: np.ndarray, degrees: float, y_size: float
 ) -> float:
     """Return log p(y | x, A) less its value without a link, with B and Psi integrated out."""
     link, included = x_link(state, rank), 0
@@ -99,7 +121,7 @@ def _evidence_given_x(
 
 
 @kernel
-def _redraw_spare_rows(state: State, priors: Hyperparameters, rng: np.random.Generator) -> None:
+def _redraw_spare_rows(state: Link, priors: LinkPrior, rng: np.random.Generator) -> None:
     """Draw the unused rows from the prior, and put a random used row last, next in line to go."""
     rank, direction, scale = state.rank[0], state.x_direction, state.link_scale
     for k in range(rank, scale.size):
@@ -115,7 +137,7 @@ def _redraw_spare_rows(state: State, priors: Hyperparameters, rng: np.random.Gen
 
 
 @kernel
-def row_log_prior(state: State, k: int, priors: Hyperparameters) -> float:
+def row_log_prior(state: Link, k: int, priors: LinkPrior) -> float:
     """Return the log prior of one row of x_direction and of the log of its scale."""
     total = ((np.log(state.link_scale[k]) - priors.scale_mu) / priors.scale_sigma) ** 2
     for j in range(state.x_included.size):
@@ -124,13 +146,13 @@ def row_log_prior(state: State, k: int, priors: Hyperparameters) -> float:
 
 
 @kernel
-def update_y_side(
-    state: State,
+def _update_y_side(
+    state: Link,
     xx: np.ndarray,
     xy: np.ndarray,
     yy: np.ndarray,
     degrees: float,
-    priors: Hyperparameters,
+    priors: LinkPrior,
     rng: np.random.Generator,
 ) -> None:
     """Move the rank, the basis of A and y_included with B and Psi integrated out; draw those two.
@@ -192,7 +214,7 @@ def _keeps_flip(
 
 @kernel
 def _draw_y_side(
-    state: State,
+    state: Link,
     xx: np.ndarray,
     xy: np.ndarray,
     yy: np.ndarray,
@@ -266,7 +288,7 @@ def _evidence_given_y(
     shifts: np.ndarray,
     xx: np.ndarray,
     included: np.ndarray,
-    priors: Hyperparameters,
+    priors: LinkPrior,
 ) -> float:
     """Return log p(y | x, B, Psi) less its value without a link, with A integrated out."""
     total = weights.size * log_diagonal(priors.x_metric_factor)
@@ -279,8 +301,8 @@ def _evidence_given_y(
 
 
 @kernel
-def update_x_side(
-    state: State, xx: np.ndarray, xy: np.ndarray, priors: Hyperparameters, rng: np.random.Generator
+def _update_x_side(
+    state: Link, xx: np.ndarray, xy: np.ndarray, priors: LinkPrior, rng: np.random.Generator
 ) -> None:
     """Move the rank and x_included with A integrated out, then draw A from its normal."""
     link, gram = y_link(state, priors)
@@ -311,7 +333,7 @@ def update_x_side(
 
 
 @kernel
-def _assemble(state: State, link: np.ndarray, gram: np.ndarray) -> None:
+def _assemble(state: Link, link: np.ndarray, gram: np.ndarray) -> None:
     """Store A and B, and the joint precision that they imply."""
     rank, split = state.rank[0], state.x_included.size
     x_rows = x_link(state, rank)
@@ -332,7 +354,7 @@ def _assemble(state: State, link: np.ndarray, gram: np.ndarray) -> None:
 
 
 @kernel
-def refresh_precision(state: State, priors: Hyperparameters) -> None:
+def refresh_precision(state: Link, priors: LinkPrior) -> None:
     """Compute the joint precision from the free variables."""
     link, gram = y_link(state, priors)
     _assemble(state, link, gram)

@@ -8,11 +8,12 @@ import pandas as pd
 
 from bayes_edu.inference.draws import pooled, spaced
 from bayes_edu.models.cca.canonical import matrix_pairs, signs, structure
+from bayes_edu.models.cca.plots import structure_plot
+from bayes_edu.output.figures import Plot
 from bayes_edu.output.tables import Summary, intervals
 
 if TYPE_CHECKING:
     from bayes_edu.models.cca.fit import CCAFit
-    from bayes_edu.output.figures import Plot
 
 _DRAWS = 1000
 
@@ -40,10 +41,8 @@ class Selection:
     correlation: pd.Series
     fit: "CCAFit"
 
-    def plot(self) -> "Plot":
+    def plot(self) -> Plot:
         """Draw the structure diagram of the selected items."""
-        from bayes_edu.models.cca.plots import structure_plot
-
         rows = self.table[self.table["selected"]] if self.x and self.y else self.table
         return structure_plot(rows, self.correlation, self.fit._item_labels())
 
@@ -56,7 +55,7 @@ class Selection:
 
 def select(fit: "CCAFit", threshold: float, prob: float) -> Selection:
     """Select from a fit under the sparse prior. See ``CCAFit.select``."""
-    items = fit.model.items
+    items = fit.model.forms.items
     probability = pooled(fit.reported["included"]).mean(axis=0)
     selected = probability > threshold
     split = int(selected[: items.split].sum())

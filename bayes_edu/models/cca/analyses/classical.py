@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,9 @@ import pandas as pd
 from bayes_edu.checks.cross_validation import assign_folds
 from bayes_edu.errors import DataError
 from bayes_edu.models.cca.canonical import item_correlations, item_sds, matrix_pairs, structure
+from bayes_edu.models.cca.data.forms import Forms
+from bayes_edu.output.export import exportable
 from bayes_edu.output.tables import Summary, html_table
-
-if TYPE_CHECKING:
-    from bayes_edu.models.cca.model import ProbabilisticCCA
 
 _RIDGES = (0.001, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 _BOUNDS = np.linspace(0, 1, 7)  # from one item to no constraint
@@ -26,7 +25,7 @@ type Method = Callable[[np.ndarray, int, Any], np.ndarray]
 
 @dataclass(frozen=True, repr=False)
 class ClassicalEstimates:
-    """Point estimates from the forms without gaps, adjusted for any covariates.
+    """Point estimates from the forms without gaps, adjusted for any covariates and groups.
 
     Attributes
     ----------
@@ -157,17 +156,22 @@ def _folds(answers: np.ndarray, terms: np.ndarray, fold: np.ndarray) -> list[tup
     return results
 
 
-def classical_estimates(model: "ProbabilisticCCA", folds: int, seed: int) -> ClassicalEstimates:
-    """Fit and tune the three methods. See ``CCAFit.classical``."""
-    complete, split = ~model.missing.any(axis=1), model.items.split
-    answers, terms = model.items.encode(model.observed["answers"][complete]), model.terms[complete]
-    if len(answers) < terms.shape[1] + 3:
+def classical_estimates(forms: Forms, folds: int, seed: int) -> ClassicalEstimates:
+    """Fit and tune the three methods. See ``ProbabilisticCCA.classical``."""
+    complete, split = ~forms.missing.any(axis=1), forms.items.split
+    answers, terms = forms.items.encode(forms.answers[complete]), forms.terms[complete]
+    groups = np.unique(forms.group[complete]).size - 1
+    if len(answers) < terms.shape[1] + groups + 3:
         raise DataError(f"The classical methods need forms without gaps; there are {len(answers)}.")
+    if forms.groups:
+        both = pd.DataFrame(np.hstack([terms[:, 1:], answers]))
+        centred = (both - both.groupby(forms.group[complete]).transform("mean")).to_numpy()
+        terms[:, 1:], answers = np.hsplit(centred, [terms.shape[1] - 1])
     slopes, _, used, _ = np.linalg.lstsq(terms, answers)
     residuals = answers - terms @ slopes
     correlation = _moments(residuals.T @ residuals, len(answers))[0]
     fold = assign_folds(len(answers), min(folds, len(answers)), np.random.default_rng(seed))
-    parts, sizes = _folds(answers, terms, fold), (split, len(model.items) - split)
+    parts, sizes = _folds(answers, terms, fold), (split, len(forms.items) - split)
     methods: dict[str, tuple[Method, list]] = {
         "classical": (ridge_weights, [(0.0, 0.0)]),
         "ridge": (ridge_weights, list(product(_RIDGES, _RIDGES))),
@@ -181,13 +185,16 @@ def classical_estimates(model: "ProbabilisticCCA", folds: int, seed: int) -> Cla
         fitted = _correlation(_pair_moments(weights[name], correlation, split))
         rows[name] = (fitted, max(held_out), *best)
     table = pd.DataFrame(rows, ["correlation", "held_out", "x_penalty", "y_penalty"]).T
-    note = (
+    notes = [
         f"The classical methods use the {len(answers):,} forms without gaps, of {complete.size:,}."
-    )
+    ]
+    if forms.suspects[0].size:
+        notes.append("They take every form with one answer throughout as sincere.")
     loadings = {name: structure(pair, correlation, split) for name, pair in weights.items()}
+    freedom = len(answers) - int(used) - groups
     return ClassicalEstimates(
-        Summary.of(table, [note]),
-        wilks_tests(matrix_pairs(correlation, split)[0], len(answers) - int(used), *sizes),
-        pd.DataFrame(weights, model.items.names),
-        pd.DataFrame(loadings, model.items.names),
+        Summary.of(table, notes),
+        exportable(wilks_tests(matrix_pairs(correlation, split)[0], freedom, *sizes)),
+        exportable(pd.DataFrame(weights, forms.items.names)),
+        exportable(pd.DataFrame(loadings, forms.items.names)),
     )

@@ -1,0 +1,1 @@
+"""Further analyses, one to a file."""

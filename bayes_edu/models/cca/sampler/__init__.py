@@ -1,0 +1,1 @@
+"""The tuned sampler: its records, its sweep, and one file for each move."""
