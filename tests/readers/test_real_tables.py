@@ -16,7 +16,7 @@ REFUSED = {
     "Stat2Data/FruitFlies": "'(Partners|Type)' of data holds [89]",  # 9 is "does not apply"
     "DAAG/hotspots": "'source' holds '4,6'",  # two references, or a decimal comma
     "vcdExtra/Mice": r"'deaths' of data holds '2\+'",  # text among numbers
-    "openintro/yrbss_samp": r"holds '5\+'",
+    "openintro/yrbss_samp": r"hours.* holds '(5|10)\+'",
 }
 
 
