@@ -19,7 +19,7 @@ WAYS = {
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda file: file.stem)
 def test_a_sample_file_reads_alike_however_it_is_saved(sample, tmp_path):
-    frame = pd.read_csv(sample, float_precision="round_trip")
+    frame = pd.read_csv(sample)
     pd.testing.assert_frame_equal(be.read_table(sample), frame, check_exact=True)
     frame = frame.iloc[:250, :12].rename(columns=lambda name: name.replace(" ", "_"))
     for name, options in WAYS.items():
