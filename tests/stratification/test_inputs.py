@@ -200,6 +200,15 @@ REFUSALS = {
         )
     },
     "Did you mean 'section 01'": {"drop_items": ["sectoin 01"]},
+    "holds -1 in row": {
+        "responses": RESPONSES.assign(
+            mastered=RESPONSES["mastered"].mask(RESPONSES.index % 9 == 0, -1)
+        )
+    },
+    "'sum' of responses looks like a total": {"responses": WIDE.assign(sum=WIDE.sum(axis=1))},
+    "'minutes' of responses looks like": {
+        "responses": WIDE.assign(minutes=np.linspace(3, 40, len(WIDE)))
+    },
     "top_scores takes a dict": {"top_scores": 3},
     "Did you mean 'attempts'": {"repeats": "attempt"},
 }

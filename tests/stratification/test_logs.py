@@ -68,7 +68,7 @@ def test_any_rising_scores_are_the_same_item():
     for logs in (
         rescored,
         rescored.melt("student", var_name="section", value_name="mastered"),
-        wide.assign(q1=words),
+        wide.assign(q1=words, q3=np.where(wide["q3"], "right", "wrong")),
     ):
         assert_same_prepared(trial_model(students, logs, groups=[]), base)
     assert base.options["measurement"] == "2pl"

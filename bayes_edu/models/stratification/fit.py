@@ -83,7 +83,7 @@ class StratificationFit(Fit["LatentPrincipalStratification"]):
 
     def _rise_in_scores(self, arm: int, name: str) -> np.ndarray | None:
         """Draw the effect in the outcome's units one SD above the mean trait, less one SD below."""
-        if self.model.family.plain:
+        if not self.model.family.bent(self.raw):
             return None
         traits = self._some_traits[name]
         control, treated = self._predictor.lines(

@@ -95,6 +95,17 @@ def units(trial: Trial, classical: pd.DataFrame) -> str:
     return text
 
 
+def _effect_of_the_scale(way: str, seen: float, latent: float) -> str:
+    """Compare the chances that the effect goes one way in the outcome's units, and latently."""
+    if seen > _CLEAR >= latent:
+        return (
+            f" In the outcome's own units the effect {way}s along the trait (probability "
+            f"{_chance(seen)}), but that can be due to the scale alone, which leaves some students "
+            f"less room to show a gain: the latent scale shows no clear {way}."
+        )
+    return f" The outcome's own scale hides this {way}." * bool(latent > _CLEAR and seen < _LEANING)
+
+
 def slopes(
     spec: Specification, draws: xr.Dataset, rises: Mapping[str, np.ndarray | None]
 ) -> Iterator[str]:
@@ -104,23 +115,9 @@ def slopes(
         negative = float((mean_slope(of_arm(draws, name)) < 0).mean())
         text = f"The slope{f' of {name}' * trial.several} is negative with probability "
         text += _chance(negative) + ("." if plain else f", on {spec.family.scale_name}.")
-        falls = None if rise is None else float(np.mean(rise < 0))
-        for way, seen, latent in (
-            () if falls is None else (("fall", falls, negative), ("rise", 1 - falls, 1 - negative))
-        ):
-            if seen > _CLEAR and latent < _LEANING:
-                text += (
-                    f" In the outcome's own units the effect {way}s along the trait (probability "
-                    f"{_chance(seen)}), but that {way} is due to the scale alone: it leaves some "
-                    "students less room to show a gain."
-                )
-            elif seen > _CLEAR >= latent:
-                text += (
-                    f" In the outcome's own units the effect {way}s along the trait (probability "
-                    f"{_chance(seen)}), but that {way} may be due to the scale alone."
-                )
-            elif latent > _CLEAR and seen < _LEANING:
-                text += f" The outcome's own scale hides this {way}."
+        if rise is not None:
+            text += _effect_of_the_scale("fall", np.mean(rise < 0), negative)
+            text += _effect_of_the_scale("rise", np.mean(rise > 0), 1 - negative)
         yield (
             f"{text} The slope describes who gains most, and is not an effect of mastery."
             f" slope_per_sd and slope_per_iqr are in SDs of the {'latent ' * (not plain)}outcome."

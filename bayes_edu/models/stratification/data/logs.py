@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayes_edu.data.labels import as_labels
 from bayes_edu.data.scales import off_scale
-from bayes_edu.data.table import Table
+from bayes_edu.data.table import Table, yes_or_no
 from bayes_edu.errors import DataError, listing, unknown, whole_number
 from bayes_edu.models.stratification.data import screening
 from bayes_edu.models.stratification.data.students import labelled_binary
@@ -96,7 +96,8 @@ def clean_logs(
     logs = _without_items(table, logs, arm, options["drop_items"], stored)
     what, why = "Further responses of a student to the same item", "each is an independent attempt"
     table.summary.note(what, screening.repeated(logs.student, logs.item), why)
-    table.summary.note("Graded items", np.sum(logs.top > 1), "each has more than two scores")
+    graded = logs.labels[logs.top > 1]
+    table.summary.note("Graded items", len(graded), f"{listing(graded)}: over two scores each")
     return logs
 
 
@@ -159,17 +160,12 @@ def _steps(
         raise DataError('top_scores takes a dict, such as {"essay": 4}.') from None
     names = _item_labels(list(declared), labels, "top_scores", column in table.checked)
     tops = dict(zip(names, declared.values(), strict=True))
-    score, top = (values > values.min()).astype(np.int8), np.ones(len(labels), np.int64)
+    score, top = (values > max(values.min(), 0)).astype(np.int8), np.ones(len(labels), np.int64)
     plain = np.isin(values, (0, 1))
-    if values.min() >= 0:
-        score = (values > 0).astype(np.int8)
     others = (np.bincount(item, ~plain) > 0) | labels.isin(names)
     rows_of = np.flatnonzero(others[item])
-    codes = [] if column in table.checked or plain.all() else off_scale(values)
-    if (
-        column not in table.checked
-        and 0 < np.sum(~plain) < _FEWEST_PARTIAL_SCORES <= plain.sum() / 20
-    ):
+    codes = [] if plain.all() else [*off_scale(values), *np.unique(values[values < 0])]
+    if np.sum(~plain) < _FEWEST_PARTIAL_SCORES <= plain.sum() / 20:
         codes = np.unique(values[~plain]).tolist()
     for j, places in pd.Series(item[rows_of]).groupby(item[rows_of]).indices.items():
         rows, stray = rows_of[places], np.zeros(0)
@@ -209,7 +205,7 @@ def _lengthen(table: Table, student: Any, item: Any, response: Any, positive: An
         "The table was read as wide, with a column for each item. For one row a response, name "
         f"item= and response= among {listing(columns)}."
     )
-    parts = []
+    parts, scores = [], {}
     for column, name in zip(columns, names, strict=True):
         values = table.values(column)
         if not values.count():
@@ -227,16 +223,40 @@ def _lengthen(table: Table, student: Any, item: Any, response: Any, positive: An
             # Long logs with numbered items would otherwise pass as two graded ones.
             if values.dtype == float and values.nunique() > 2 and ids.dropna().duplicated().any():
                 raise DataError(f"Students recur, and {column!r} holds many values. {advice}")
-        values = values.dropna()
+        if (
+            positive is None
+            and values.dtype == "str"
+            and yes_or_no(values).count() == values.count()
+        ):
+            values = yes_or_no(values)
+        values = scores[column] = values.dropna()
         cells = {student: ids[values.index], item: name, response: values}
         parts.append(pd.DataFrame(cells).set_axis(table.frame.index[values.index]))
     if not parts:
         raise DataError("responses holds no response.")
     if not all(part[response].dtype == float for part in parts):
         parts = [part.astype({response: "str"}) for part in parts]
+    else:
+        _refuse_other_columns(pd.DataFrame(scores), table.checked)
     long = pd.concat(parts)
     long.attrs = {
         "rows_checked": True,
         "checked": [response] * bool(table.checked & {*columns, response}),
     }
     return Table(long, table.name, table.summary)
+
+
+def _refuse_other_columns(scores: pd.DataFrame, checked: set[Any]) -> None:
+    """Refuse a total, a mean or a measurement among the items, which would pass as a graded one."""
+    total, count, kinds = scores.sum(axis=1), scores.count(axis=1), scores.nunique()
+    fine = (kinds > MAX_STEPS + 1) & (scores.max() > 1)
+    for column in scores.columns[(kinds > 2) & ~scores.columns.isin(checked)]:
+        own = scores[column][count > 1].dropna()
+        rest, others = total[own.index] - own, count[own.index] - 1
+        derived = len(own) and any(np.allclose(own, x, atol=0.01) for x in (rest, rest / others))
+        if derived or (fine[column] and fine.mean() < 0.5):
+            raise DataError(
+                f"Column {column!r} of responses looks like a total or a measurement, and not an "
+                f"item. Leave it out or, if it is one, set attrs['checked'] = [{column!r}] on the "
+                "DataFrame."
+            )

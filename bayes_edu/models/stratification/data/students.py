@@ -11,7 +11,7 @@ import pandas as pd
 from bayes_edu.data.design import read_predictors
 from bayes_edu.data.labels import as_labels
 from bayes_edu.data.nesting import Nesting, may_restart
-from bayes_edu.data.table import Table
+from bayes_edu.data.table import Table, yes_or_no
 from bayes_edu.errors import DataError, listing, unknown, whole_number
 
 MAX_STUDENTS = 1_000_000
@@ -33,13 +33,12 @@ class Arms:
         """Find the arms, given the label of the control arm or several to pool."""
         found = sorted(table.labels(column, missing=True).dropna().unique().tolist())
         if control_label is None:
-            if len({str(label).casefold() for label in found}) > 2 and (
-                table.values(column).astype("str").str.casefold().nunique() > 2
-            ):
+            values = table.values(column).dropna().astype("str")
+            if values.str.casefold().nunique() > 2 and yes_or_no(values).hasnans:
                 raise DataError(
                     f"Column {column!r} of students holds more than two arms: {listing(found)}. "
-                    f"Name the control arm, as in control_label={found[0]!r}, to fit them all, or "
-                    "give a list of labels to pool. If a value is a slip or a code, mend it."
+                    "Name the control arm with control_label= to fit them all, or give it a list "
+                    "of labels to pool. If a value is a slip or a code, mend it."
                 )
             return cls(column)
         whole_number(f"The number of arms in {column!r}", len(found), 2, MAX_ARMS)
@@ -109,8 +108,8 @@ def clean_students(
             raise DataError(f"Column {outcome.name!r} is constant among {name} students.")
     nesting = _nesting(table, options, arm)
     labelled = [column for column in [*nesting.columns, options["block"]] if column is not None]
-    columns = {column: table.labels(column) for column in labelled}
-    columns = {student: ids, treatment: assigned, options["outcome"]: outcome} | columns
+    columns = {student: ids, treatment: assigned, options["outcome"]: outcome}
+    columns |= {column: table.labels(column) for column in labelled if column not in columns}
     covariates = read_predictors(table, options["covariates"], options["categorical"])
     frame = pd.DataFrame(columns | dict(covariates.items())).sort_values(student, ignore_index=True)
     frame.attrs = {"labels": table.variable_labels([options["outcome"], *options["covariates"]])}
