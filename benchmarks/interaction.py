@@ -9,9 +9,10 @@ import xarray as xr
 from scipy import sparse
 
 import bayes_edu as be
+from bayes_edu.datasets.school import PANEL_KINDS
 from bayes_edu.inference.draws import SAMPLE
-from bayes_edu.models.interaction.sampler.binding import monitored_cells
-from benchmarks.harness import Workload, time_fit, time_peer
+from bayes_edu.models.interaction.sampler.layout import monitored_cells
+from benchmarks.harness import Claim, Workload, time_fit, time_peer
 
 RANK = 3
 
@@ -122,3 +123,31 @@ SCALE = {
     "School, choosing the rank, ten times the students": partial(_model, 10_000, 100, 0.15),
     "1,000,000 scores, 100,000 students, 5,000 teachers": partial(_model, 100_000, 5000, 0.002),
 }
+
+
+def _panel(kind, interaction_sd, seed):
+    return be.datasets.panel_scores(kind, interaction_sd, random_seed=seed)
+
+
+def _sparse(factor_sds, seed):
+    return be.datasets.school_scores(1276, 72, 0.044, factor_sds, random_seed=seed)
+
+
+def claims_an_interaction(scores, seed):
+    """Growth is left for the model to find: it is not told the year."""
+    fit = be.InteractionFactorAnalysis(scores).fit(cores=1, random_seed=seed, progressbar=False)
+    return fit.interaction_probability() > 0.95
+
+
+CLAIMS = [
+    Claim(f"Panel, {kind}, {name}", wanted, partial(_panel, kind, sd), claims_an_interaction)
+    for name, sd in (("no interaction", 0.0), ("an interaction", 0.45))
+    for kind in PANEL_KINDS[1:]
+    for wanted in ["at most 10%" if not sd else "any" if kind == "pass or fail" else "at least 90%"]
+] + [
+    Claim(f"Sparse school, {name}", wanted, partial(_sparse, sds), claims_an_interaction)
+    for name, wanted, sds in (
+        ("no interaction", "at most 10%", [0.0]),
+        ("three factors", "at least 90%", [1.0, 0.7, 0.5]),
+    )
+]

@@ -1,3 +1,6 @@
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -27,7 +30,28 @@ def agree(fit, predictive):
     return [*z, *((inside.mean(axis=0) - 0.9) / np.sqrt(0.09 / len(draws) * 1.25))]
 
 
-CASE = Case(
+def placed_tables():
+    scores = be.datasets.panel_scores("growth", 0.6, students=40, teachers=12)
+    letters = pd.qcut(scores["score"], 4, list("DCBA"))
+    return {"scores": scores.assign(score=letters, school=(scores["student"] % 4).astype(str))}
+
+
+def placed(scores, **options):
+    options = {"time": "year", "groups": ["school"], "nested": False, "max_rank": 2} | options
+    return be.InteractionFactorAnalysis(scores, **options)
+
+
+def placed_new():
+    pairs = {"student": [1, 7, 99], "teacher": [2, 99, 5], "year": [3, 7, 6]}
+    return pd.DataFrame(pairs | {"school": ["1", "3", "new"]}, index=["c", "a", "b"])
+
+
+def passes():
+    scores = tables()["scores"]
+    return {"scores": scores.assign(score=np.where(scores["score"] > -0.5, "pass", "fail"))}
+
+
+PLAIN = Case(
     tables,
     build,
     new,
@@ -37,4 +61,18 @@ CASE = Case(
     ),
     ids={"scores": ["student", "teacher"]},
     agree=agree,
+)
+CASE = replace(
+    PLAIN,
+    variants={
+        "normal": replace(PLAIN, build=partial(build, family="normal")),
+        "binary": replace(PLAIN, tables=passes),
+        "letters in schools": replace(
+            PLAIN,
+            tables=placed_tables,
+            build=placed,
+            new=placed_new,
+            ids={"scores": ["student", "teacher", "school"]},
+        ),
+    },
 )

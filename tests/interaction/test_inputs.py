@@ -110,6 +110,17 @@ def test_ids_are_labels():
         (SCORES, {"rank": 5}, "rank must be a whole number, from 0 to 4"),
         (SCORES, {"priors": {"noise_sd": -1}}, "positive"),
         (SCORES, {"student_variables": ["grade"]}, "more than one value of 'grade'"),
+        (SCORES, {"family": "ordnal"}, "Did you mean 'ordinal'"),
+        (SCORES, {"time": "yaer"}, "no column in scores called 'yaer'"),
+        (SCORES, {"time": True}, "name of a column"),
+        (with_value("grade", 2, None), {"time": "grade"}, "row 2.*a time for every score"),
+        (
+            with_value("grade", 2, None),
+            {"groups": "grade", "covariates": [], "nested": False},
+            "a group for every",
+        ),
+        (SCORES, {"groups": ["teacher"]}, "both teacher and group"),
+        (SCORES, {"growth": ["grad"]}, "Did you mean 'grade'"),
         (SCORES.to_numpy(), {}, "must be a pandas DataFrame"),
     ],
 )

@@ -1,6 +1,7 @@
-"""Results and studies, against independent answers."""
+"""Results and studies of the paper's model, against independent answers."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from bayes_edu.models.interaction.identify import varimax
 from tests.statistical import assert_passes
 
 QUIET = {"random_seed": 1, "progressbar": False}
+normal = partial(be.InteractionFactorAnalysis, family="normal")
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +23,7 @@ def school():
 
 @pytest.fixture(scope="module")
 def fit(school):
-    return be.InteractionFactorAnalysis(school[0], rank=2).fit(**QUIET)
+    return normal(school[0], rank=2).fit(**QUIET)
 
 
 def test_additive_fit_matches_generalized_least_squares():
@@ -29,9 +31,7 @@ def test_additive_fit_matches_generalized_least_squares():
     rng = np.random.default_rng(0)
     scores["years"] = scores["teacher"].map({t: rng.normal(10, 5) for t in scores["teacher"]})
     scores["score"] = 500 + 100 * scores["score"] + 4 * scores["years"]
-    summary = (
-        be.InteractionFactorAnalysis(scores, covariates="years", rank=0).fit(**QUIET).summary()
-    )
+    summary = normal(scores, covariates="years", rank=0).fit(**QUIET).summary()
     covariance = summary["mean"]["noise_sd"] ** 2 * np.eye(len(scores))
     for role in ("student", "teacher"):
         ids = scores[role].to_numpy(str)
@@ -76,7 +76,7 @@ def test_varimax_finds_simple_structure_and_keeps_the_product(fit):
 
 def test_information_matches_the_closed_form_and_grows_with_scores(fit):
     scores = be.datasets.school_scores(300, 20, 0.2, [0.0])
-    additive = be.InteractionFactorAnalysis(scores, rank=0).fit(**QUIET)
+    additive = normal(scores, rank=0).fit(**QUIET)
     table, sds = additive.students(), additive.summary()["mean"]
     reliability = 1 / (1 + (sds["noise_sd"] / sds["student_sd"]) ** 2 / table["scores"])
     assert (table["effect_information"] - reliability).abs().mean() < 0.02
@@ -109,7 +109,7 @@ def test_completed_matrix_agrees_with_predict(fit):
 
 def test_soft_impute_meets_its_optimality_conditions(school):
     scores, penalty = school[0], 6.0
-    estimate = be.InteractionFactorAnalysis(scores).soft_impute(penalty, main_effects=False)
+    estimate = normal(scores).soft_impute(penalty, main_effects=False)
     matrix = estimate.completed().to_numpy()
     residual = np.nan_to_num(scores.pivot(index="student", columns="teacher").to_numpy() - matrix)
     left, _, right = np.linalg.svd(matrix, full_matrices=False)
@@ -124,7 +124,7 @@ def test_soft_impute_meets_its_optimality_conditions(school):
 @pytest.mark.parametrize("rank", [1, 2, 5])
 @pytest.mark.parametrize("roles", [("student", "teacher"), ("teacher", "student")])
 def test_soft_impute_for_a_rank_stops_where_one_more_factor_would_enter(school, rank, roles):
-    model = be.InteractionFactorAnalysis(school[0], *roles)
+    model = normal(school[0], *roles)
     found = model.soft_impute(rank=rank)
     above, below = (model.soft_impute(found.penalty * x).singular_values for x in (1.002, 0.998))
     assert len(found.singular_values) == len(above) == rank < len(below)
@@ -175,7 +175,7 @@ def test_singular_values_separate_an_interaction_from_none(fit):
     assert (result.table["p_value"] < 0.05).all()
     assert len(result.plot().table) == 2
     scores = be.datasets.school_scores(150, 20, 0.6, [0.0])
-    null = be.InteractionFactorAnalysis(scores, rank=0).fit(**QUIET).singular_values(2, 40, **QUIET)
+    null = normal(scores, rank=0).fit(**QUIET).singular_values(2, 40, **QUIET)
     assert abs(null.table["observed"][1] - null.table["mean"][1]) < 3.3 * null.table["sd"][1]
 
 
@@ -206,7 +206,7 @@ def test_matching_detects_a_school_that_matches(school, fit):
         truth["student_factors"].loc[scores["student"]].to_numpy(),
         truth["teacher_factors"].loc[scores["teacher"]].to_numpy(),
     )
-    matched = be.InteractionFactorAnalysis(scores[gain > -0.7], rank=2).fit(**QUIET)
+    matched = normal(scores[gain > -0.7], rank=2).fit(**QUIET)
     # On these pairs, chains without a pilot run all settle where the noise SD is 0.63.
     noise = matched.summary().loc["noise_sd"]
     assert abs(noise["mean"] - 0.5) < 3.3 * noise["sd"]
@@ -218,11 +218,11 @@ def test_matching_detects_a_school_that_matches(school, fit):
 
 def test_network_finds_components_and_tracks(school):
     scores = school[0]
-    assert be.InteractionFactorAnalysis(scores).network().passed
+    assert normal(scores).network().passed
     same_track = (scores["student"] < "S076") == (scores["teacher"] < "T11")
     with pytest.warns(be.DataWarning, match=r"Separate networks \(2\)"):
-        assert "2 networks" in be.InteractionFactorAnalysis(scores[same_track]).network().verdict
-    linked = be.InteractionFactorAnalysis(scores[same_track | (scores.index % 50 == 0)]).network()
+        assert "2 networks" in normal(scores[same_track]).network().verdict
+    linked = normal(scores[same_track | (scores.index % 50 == 0)]).network()
     assert "2 tracks" in linked.verdict
     assert linked.details["teachers"]["track"].value_counts().tolist() == [10, 10]
     assert len(linked.plot().table) == 5
@@ -236,10 +236,10 @@ def test_cross_validation_ranks_the_three_models(fit):
 
 def test_predictive_check_fails_where_it_should(fit, school):
     assert fit.ppc().passed
-    additive = be.InteractionFactorAnalysis(school[0], rank=0).fit(**QUIET).ppc()
+    additive = normal(school[0], rank=0).fit(**QUIET).ppc()
     assert additive.table["misfit"]["structure left in residuals"]
     scores = school[0].assign(score=np.random.default_rng(0).standard_t(3, len(school[0])))
-    heavy = be.InteractionFactorAnalysis(scores, rank=0).fit(**QUIET).ppc()
+    heavy = normal(scores, rank=0).fit(**QUIET).ppc()
     assert heavy.table["misfit"]["kurtosis of residuals"]
 
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from bayes_edu.families.base import Statistics
 from bayes_edu.inference.sampler import Values
 from bayes_edu.models.interaction.data.gradebook import Gradebook
-from bayes_edu.models.interaction.predict import add_pair_terms
+from bayes_edu.models.interaction.draws import Draws
 
 _POWER_STEPS = 8
 
@@ -16,34 +17,23 @@ def _shape(values: np.ndarray) -> tuple[float, float]:
     return squares @ z / z.size, squares @ squares / z.size - 3
 
 
-def of_scores(book: Gradebook, scores: np.ndarray) -> dict[str, float]:
-    """Return the spread and tails of the scores, and the spread of people's means."""
-    return {
-        "SD of scores": scores.std(),
-        "lowest score": scores.min(),
-        "highest score": scores.max(),
-        "SD of student means": book.students.means(scores).std(),
-        "SD of teacher means": book.teachers.means(scores).std(),
-    }
+def of_scores(book: Gradebook, scores: np.ndarray) -> Statistics:
+    """Return the scores' distribution, and the spread of people's and groups' means."""
+    spreads = {f"SD of {people.role} means": people.means(scores).std() for people in book.sides}
+    spreads |= {f"SD of {group.column} means": group.means(scores).std() for group in book.groups}
+    return book.family.statistics(scores) | spreads
 
 
 def of_residuals(book: Gradebook, scores: np.ndarray, draw: Values) -> dict[str, float]:
     """Return the shape of one draw's residuals, and the structure left in them."""
-    students, teachers = book.students, book.teachers
-    factor_scale = draw.get("factor_scale", np.empty(0))
-    in_use = np.arange(book.slots) < draw.get("rank", book.slots)
-    scales = np.append([draw["student_scale"], draw["teacher_scale"]], factor_scale * in_use)
-    means = draw["intercept"] + book.covariates @ draw.get("standardized_coefficients", [])
-    add_pair_terms(
-        means, draw["student_raw"], draw["teacher_raw"], scales, students.index, teachers.index
-    )
-    residuals = (scores - means) / draw["noise_sd"]
+    one, rows = Draws(book, {name: values[None] for name, values in draw.items()}), book.rows
+    residuals = book.family.residuals(scores, one.means(rows), one.noise_sds(rows), one.values)[0]
     skewness, kurtosis = _shape(residuals)
     return {
         "skewness of residuals": skewness,
         "kurtosis of residuals": kurtosis,
-        "unequal noise among students": students.means(residuals**2).std(),
-        "unequal noise among teachers": teachers.means(residuals**2).std(),
+        "unequal noise among students": book.students.means(residuals**2).std(),
+        "unequal noise among teachers": book.teachers.means(residuals**2).std(),
         "structure left in residuals": _leading_singular_value(book, residuals),
     }
 

@@ -1,6 +1,7 @@
 """The results of interaction factor analysis."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,46 +11,46 @@ import xarray as xr
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.errors import DataError, one_of
 from bayes_edu.fit import Fit, estimates
-from bayes_edu.inference.diagnostics import MIN_ESS, mixing_table
-from bayes_edu.inference.draws import pooled, spaced
+from bayes_edu.inference.draws import pooled
 from bayes_edu.models.interaction import plots
 from bayes_edu.models.interaction.analyses.assignment import Assignment, assign
 from bayes_edu.models.interaction.analyses.association import associate
+from bayes_edu.models.interaction.analyses.findings import findings
 from bayes_edu.models.interaction.analyses.matching import matching
+from bayes_edu.models.interaction.analyses.people import describe
+from bayes_edu.models.interaction.analyses.reversals import reversal_shares
 from bayes_edu.models.interaction.analyses.robustness import robustness
 from bayes_edu.models.interaction.analyses.singular_values import singular_values
-from bayes_edu.models.interaction.identify import factor_draws, varimax
-from bayes_edu.models.interaction.predict import Posterior, completed, predict
+from bayes_edu.models.interaction.data.reading import new_rows
+from bayes_edu.models.interaction.draws import Draws, Posterior
+from bayes_edu.models.interaction.identify import factor_draws, variance_shares, varimax
+from bayes_edu.models.interaction.predict import completed, predict
 from bayes_edu.output.figures import Plot, forest
 from bayes_edu.output.tables import PROB, intervals
 
 if TYPE_CHECKING:
     from bayes_edu.models.interaction.model import InteractionFactorAnalysis  # noqa: F401
 
-_SOURCES = ("student", "teacher", "interaction", "noise")
+_SDS = ("student", "teacher", "group", "growth", "rate", "interaction", "noise")
 
 
 class InteractionFit(Fit["InteractionFactorAnalysis"]):
     """A posterior of interaction factor analysis."""
 
+    @cached_property
+    def _draws(self) -> Draws:
+        return Draws.of(self.model.book, self.raw, self.settings.seed)
+
     @property
     def _posterior(self) -> Posterior:
         scores = self.model.observed["score"]
-        return Posterior(self.model.book, scores, self.raw, self.joint, self.settings.seed)
+        return Posterior(self.model.book, scores, self.raw, self.joint, self._draws)
 
     def _shares(self) -> xr.Dataset:
-        posterior, model = self.idata["posterior"].to_dataset(), self.model
-        variances = {source: posterior[f"{source}_sd"] ** 2 for source in _SOURCES}
-        if model.book.design.names:
-            slopes = posterior["coefficients"].to_numpy() * model.book.design.scale
-            spread = model.book.covariates.T @ model.book.covariates / len(model.book.covariates)
-            explained = np.vecdot(slopes @ spread, slopes)
-            variances["covariates"] = posterior["noise_sd"].copy(data=explained)
-        parts = xr.Dataset(variances).to_dataarray("source")
-        return (parts / parts.sum("source")).to_dataset(name="variance_share")
+        return variance_shares(self.model.book, self.idata["posterior"].to_dataset())
 
     def variance_shares(self, prob: float = PROB) -> pd.DataFrame:
-        """Return the share of the scores' variance from each source, with intervals."""
+        """Return the share of the latent scores' variance from each source, with intervals."""
         shares = self._shares()["variance_share"]
         pooled = shares.to_numpy().reshape(shares.sizes["source"], -1).T
         return intervals(pooled, prob, shares["source"].to_index())
@@ -83,7 +84,7 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
         Parameters
         ----------
         side
-            ``"teacher"``, in the score's units, or ``"student"``, in SDs.
+            ``"teacher"``, on the latent scale, or ``"student"``, in SDs.
         rotation
             None for principal axes, or ``"varimax"`` so that each teacher loads on few factors.
             Both sides turn together.
@@ -102,54 +103,57 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
         """Return each student's main effect, and how much the data say about the student.
 
         ``effect_information`` and ``factor_information`` run from 0, where the posterior is still
-        the population's, to 1, where the value is known.
+        the population's, to 1, where the value is known. ``noise_scale`` multiplies the usual noise
+        SD, and each ``rate`` is the student's own change for one unit of time.
         """
-        return self._describe("student", prob)
+        return describe(self._posterior, self.model.book.students, prob)
 
     def teachers(self, prob: float = PROB) -> pd.DataFrame:
         """Return each teacher's main effect and information, as ``students`` does."""
-        return self._describe("teacher", prob)
+        return describe(self._posterior, self.model.book.teachers, prob)
 
-    def _describe(self, role: str, prob: float) -> pd.DataFrame:
-        people = self.model.book.students if role == "student" else self.model.book.teachers
-        effects = pooled(self.joint[f"{role}_effect"])
-        table = intervals(effects, prob, pd.Index(people.labels, name=role))
-        table.insert(0, "scores", people.counts)
-        population = np.mean(table["mean"] ** 2 + table["sd"] ** 2)
-        table["effect_information"] = np.clip(1 - table["sd"] ** 2 / population, 0, 1)
-        if self.model.book.slots:
-            table["factor_information"] = self._factor_information(role)
+    def groups(self, prob: float = PROB) -> pd.DataFrame:
+        """Return the effect of each level of each grouping."""
+        groups = self.model.book.groups
+        if not groups:
+            raise DataError("This fit has no groups. Name their columns in groups=.")
+        labels = [(group.column, label) for group in groups for label in group.labels]
+        index = pd.MultiIndex.from_tuples(labels, names=["grouping", "group"])
+        table = intervals(pooled(self.joint["group_effect"]), prob, index)
+        table.insert(0, "scores", np.concatenate([group.counts for group in groups]))
         return table
 
-    def _factor_information(self, role: str) -> np.ndarray:
-        """Return 1 - posterior / population variance of the factors, weighted by importance."""
-        some = spaced(self.joint[["student_factors", "teacher_factors"]], 400)
-        draws = pooled(some[f"{role}_factors"])
-        other = some["teacher_factors" if role == "student" else "student_factors"].to_numpy()
-        importance = np.mean(other**2, axis=(0, 1, 2), dtype=float)
-        population = np.mean(draws**2 @ importance)
-        uncertain = draws.var(axis=0) @ importance
-        return np.clip(1 - uncertain / population, 0, 1) if population else 0 * uncertain
+    def reversals(self, prob: float = PROB) -> pd.DataFrame:
+        """Return how often the better of two teachers, on average, is the worse for a student.
+
+        The two are from the student's own network, group and time. Near 0, the interaction changes
+        only by how much one teacher is better; at one half, the averages say nothing.
+        """
+        shares = reversal_shares(self._posterior)[:, None]
+        return intervals(shares, prob, ["share of comparisons reversed"])
 
     def predict(self, new: pd.DataFrame, prob: float = PROB, noise: bool = True) -> pd.DataFrame:
-        """Predict the score of each pair in ``new``.
+        """Predict the score of each pair in ``new``, in the score's own units.
+
+        Ordered scores also get each level's probability, as ``P(level)``.
 
         Parameters
         ----------
         new
-            The student and teacher columns, and any covariates. People who are not in the fitted
-            data are drawn from the population, and flagged.
+            The student and teacher columns, and any covariates, time and groups. People and
+            groups that are not in the fitted data are drawn from the population.
         prob
             The probability between ``lower`` and ``upper``.
         noise
             True gives the interval of one new score; False, that of the pair's expected score.
         """
-        return predict(self._posterior, new, prob, noise)
+        rows = new_rows(self.model.book, new, self.model.tables["scores"])
+        return predict(self._draws, rows, new.index, prob, noise)
 
     def completed(self) -> pd.DataFrame:
-        """Return every pair's posterior mean score at average covariates, students by teachers."""
+        """Return every pair's posterior mean score in an average setting, students by teachers."""
         labels = self.model.book.students.labels, self.model.book.teachers.labels
-        return pd.DataFrame(completed(self._posterior), *labels)
+        return pd.DataFrame(completed(self._draws, np.arange(labels[0].size)), *labels)
 
     def assign(
         self,
@@ -158,6 +162,7 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
         top: int | None = None,
         eligible: pd.DataFrame | None = None,
         students: Any = None,
+        within: bool | None = None,
         prob: float = PROB,
     ) -> Assignment:
         """Match students with teachers, and give the posterior of the gain.
@@ -171,13 +176,17 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
             Without a capacity, each student's best teachers: this many, or by default as many as
             the student has had.
         eligible
-            The pairs that are allowed, in the student and teacher columns. All by default.
+            The pairs that are allowed, in the student and teacher columns.
         students
             The IDs to place. All by default.
+        within
+            True places a student once in each network, group and time that they were in, among its
+            teachers. False places them once, among all teachers, whom the data may not compare.
+            The default is True, unless ``eligible`` is given.
         prob
             The probability in each interval.
         """
-        return assign(self._posterior, capacity, top, eligible, students, prob)
+        return assign(self._draws, capacity, top, eligible, students, within, prob)
 
     def associate(
         self,
@@ -215,7 +224,7 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
         rank
             How many singular values to compare.
         replicates
-            Data sets simulated on the same pairs, from the fitted additive part.
+            Data sets simulated on the same pairs, from all of the fit but its interaction.
         **options
             ``random_seed``, ``cores`` and ``progressbar``.
         """
@@ -239,7 +248,7 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
         return robustness(self.model, self._posterior, replicates, method, options)
 
     def matching(self, prob: float = PROB) -> CheckResult:
-        """Compare the pairs that the school made with all pairs: does it already match well?"""
+        """Compare the school's pairs with random ones in the same settings: does it match well?"""
         return matching(self._posterior, prob)
 
     def plot_heatmaps(self) -> Plot:
@@ -256,39 +265,31 @@ class InteractionFit(Fit["InteractionFactorAnalysis"]):
         )
 
     def _estimates(self, prob: float) -> pd.DataFrame:
-        names = ["grand_mean", "coefficients", *(f"{source}_sd" for source in _SOURCES)]
+        names = [
+            "grand_mean",
+            "coefficients",
+            *(f"{x}_sd" for x in _SDS),
+            "noise_spread",
+            "noise_df",
+        ]
         posterior = self.idata["posterior"].to_dataset()
         chosen = posterior[[name for name in names if name in posterior]]
+        if "coefficients" in chosen:  # a curve's coefficient means nothing by itself
+            chosen = chosen.sel(covariate=self.model.book.design.names)
         return estimates(chosen.assign(self._shares()), prob)
 
     def _findings(self) -> list[str]:
-        if self.model.book.rank is None and self.settings.sampler != "nuts":
-            ranks, chance = self.ranks(), self.interaction_probability()
-            reading = "do not show" if chance <= 0.95 else "show"
-            odds = "above 0.999" if chance > 0.999 else f"{chance:.3f}"
-            findings = [
-                f"The data {reading} an interaction: its probability is {odds}.",
-                self._rank_finding(),
-            ]
-            if ranks.iloc[-1] > 0.2 and self.model.book.slots == self.model.options["max_rank"]:
-                findings.append("The data may support more factors than max_rank allows.")
-        else:
-            findings = ["The rank was held fixed, so this fit does not test for an interaction."]
-        if self.model.book.slots:
-            known = np.median(self._factor_information("student"))
-            advice = " That is too little for decisions about individuals." if known < 0.5 else ""
-            findings.append(f"The data reveal {known:.0%} of a typical student's factors.{advice}")
-        return [*findings, "Unless students were assigned at random, these effects are not causal."]
+        posterior, book = self.idata["posterior"].to_dataset(), self.model.book
+        tested = book.rank is None and self.settings.sampler != "nuts"
+        return findings(self._posterior, posterior, self.ranks() if tested else None)
 
-    def _rank_finding(self) -> str:
-        draws = self.idata["posterior"].to_dataset()[["rank"]]
-        low, high = np.quantile(draws["rank"], [0.05, 0.95], method="inverted_cdf")
-        text = f"The number of factors is {f'{low} to {high}' if low < high else low}"
-        mixing = mixing_table(draws)["ess"]
-        rough = ", though its probabilities are rough" if (mixing < MIN_ESS).any() else ""
-        return (
-            f"{text}, with at least 90% probability; {self.ranks().idxmax()} is likeliest{rough}."
-        )
+    def _format_1_faults(self) -> list[str]:
+        if self.model.book.rank is None and self.idata["posterior"]["rank"].mean() > 0.95:
+            return [
+                "Its model takes unequal noise, outliers, a bent scale or growth for an "
+                "interaction, and the default now allows for them."
+            ]
+        return []
 
     def _figures(self) -> dict[str, Plot]:
         figures = {"Where the variance in scores comes from": self.plot_shares()}

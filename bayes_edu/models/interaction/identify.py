@@ -16,7 +16,7 @@ _REFERENCE_DRAWS = 100
 def factor_scales(draws: xr.Dataset) -> np.ndarray:
     """Return the scales as (chain, draw, slot), with zeros for the factors out of use."""
     if "factor_scale" not in draws:
-        return np.zeros((*draws["noise_sd"].shape, 0))
+        return np.zeros((*draws["intercept"].shape, 0))
     scales = draws["factor_scale"].to_numpy()
     if "rank" not in draws:
         return scales
@@ -37,10 +37,27 @@ def _factor_moments(people: People, draws: xr.Dataset) -> tuple[np.ndarray, np.n
     return weights[..., 0], np.eye(weights.shape[-2]) + slopes @ spread @ slopes.mT
 
 
+def _paths(draws: xr.Dataset) -> np.ndarray:
+    """Return what a size of 1 on each trend adds for each feature, as (..., trend, feature)."""
+    return draws["trend_scale"].to_numpy()[..., None] * draws["trend_shape"].to_numpy()
+
+
+def rate_weights(book: Gradebook, draws: xr.Dataset) -> np.ndarray:
+    """Return what a size of 1 on each trend adds to the rate along each term, in its own units."""
+    terms = book.growth.terms
+    return _paths(draws)[..., 1 : 1 + terms.size] / book.design.scale[terms]
+
+
+def covariate_scales(book: Gradebook) -> np.ndarray:
+    """Return the SD of each covariate in its own units. A curve has none, and keeps an SD of 1."""
+    return np.append(book.design.scale, np.ones(len(book.growth.curve_names)))
+
+
 def population_quantities(book: Gradebook, draws: xr.Dataset) -> xr.Dataset:
     """Return the population's variance components, with the factors' product double-centred.
 
-    What the product contributes to an average student or teacher counts as a main effect.
+    What the product contributes to an average student or teacher counts as a main effect, as
+    does what a student's trends contribute at the average time.
     """
     student, teacher = (draws[f"{role}_scale"].to_numpy() ** 2 for role in ("student", "teacher"))
     mean, interaction = draws["intercept"].to_numpy(), np.zeros_like(student)
@@ -57,22 +74,65 @@ def population_quantities(book: Gradebook, draws: xr.Dataset) -> xr.Dataset:
         teacher = teacher + through(scales * student_mean, teacher_cov)
         interaction = through(scales, student_cov * teacher_cov)
         mean = mean + np.vecdot(scales * student_mean, teacher_mean)
-    result = draws[["noise_sd"]].assign(
+    result = book.family.reported(draws).assign(noise_sd=draws[book.noise_name])
+    if book.groups:
+        result["group_sd"] = draws["group_scale"]
+    if book.growth.trends:
+        paths, features = _paths(draws), book.growth.features(book.covariates)[:, 1:]
+        student = student + np.sum(paths[..., 0] ** 2, axis=-1)
+        variances = np.vecdot(paths[..., 1:] @ (features.T @ features), paths[..., 1:])
+        result["growth_sd"] = (SAMPLE, np.sqrt(variances.sum(axis=-1) / len(features)))
+        result["rate_sd"] = ((*SAMPLE, "rate"), np.linalg.norm(rate_weights(book, draws), axis=-2))
+        result.coords["rate"] = book.growth.names[: book.growth.terms.size]
+    result = result.assign_coords({dim: draws[dim] for dim in SAMPLE}).assign(
         grand_mean=(SAMPLE, mean),
         student_sd=(SAMPLE, np.sqrt(student)),
         teacher_sd=(SAMPLE, np.sqrt(teacher)),
         interaction_sd=(SAMPLE, np.sqrt(interaction)),
     )
     if book.design.names:
-        result["coefficients"] = draws["standardized_coefficients"] / book.design.scale
+        result["coefficients"] = draws["standardized_coefficients"] / covariate_scales(book)
     return result
+
+
+def _variances(book: Gradebook, posterior: xr.Dataset) -> xr.DataArray:
+    """Return the latent variance from each source. Heavy tails count by their bulk."""
+    sources = ("student", "teacher", "interaction", "noise")
+    variances = {source: posterior[f"{source}_sd"] ** 2 for source in sources}
+    if "noise_spread" in posterior:
+        variances["noise"] *= np.exp(2 * (posterior["noise_spread"] ** 2).sum("noise_group"))
+    if book.design.names:
+        slopes = posterior["coefficients"].to_numpy() * covariate_scales(book)
+        spread = book.covariates.T @ book.covariates / len(book.covariates)
+        variances["covariates"] = variances["noise"].copy(data=np.vecdot(slopes @ spread, slopes))
+    if book.growth.trends:
+        variances["own growth"] = posterior["growth_sd"] ** 2
+    for k, group in enumerate(book.groups):
+        variances[f"group: {group.column}"] = posterior["group_sd"].isel(grouping=k, drop=True) ** 2
+    return xr.Dataset(variances).to_dataarray("source")
+
+
+def variance_shares(book: Gradebook, posterior: xr.Dataset) -> xr.Dataset:
+    """Return each source's share of the latent variance."""
+    parts = _variances(book, posterior)
+    return (parts / parts.sum("source")).to_dataset(name="variance_share")
+
+
+def in_reported_units(book: Gradebook, draws: xr.Dataset) -> xr.Dataset:
+    """Put draws for two levels on the scale whose SD is 1, and whose 0 is the threshold."""
+    if not book.binary:
+        return draws
+    unit = np.sqrt(_variances(book, population_quantities(book, draws)).sum("source"))
+    sizes = [x for x in map(str, draws) if x.endswith(("_scale", "_coefficients"))]
+    levels = draws[["intercept", "fitted"]] - book.family.edges[0]
+    return draws.assign(draws[sizes] / unit).assign(levels / unit)
 
 
 def aligned_people(book: Gradebook, joint: xr.Dataset) -> xr.Dataset:
     """Return each person's main effect, and factors rotated to one reference for all chains.
 
     Student factors are uncorrelated with unit variance in each draw; teacher factors carry the
-    score's units. The reference's axes are in order of the variance that they explain.
+    latent units. The reference's axes are in order of the variance that they explain.
     """
     scales = factor_scales(joint)
     ranks = (scales > 0).sum(axis=-1)
@@ -86,8 +146,14 @@ def aligned_people(book: Gradebook, joint: xr.Dataset) -> xr.Dataset:
         own_scale = joint[f"{role}_scale"].to_numpy()[..., None]
         weights = np.concatenate([own_scale, scales * centres[1 - side]], axis=-1, dtype=np.float32)
         effects = (weights[..., None, :] @ raws[side][:, :, : used + 1])[..., 0, :]
+        if role == "student" and book.growth.trends:
+            levels = _paths(joint)[..., 0].astype(np.float32)
+            effects += np.vecmat(levels, joint["trend_raw"].to_numpy())
         effects -= effects.mean(axis=-1, keepdims=True)
         result[f"{role}_effect"] = ((*SAMPLE, role), effects)
+    if book.groups:
+        sds = np.repeat(joint["group_scale"].to_numpy(), np.diff(book.group_starts), axis=-1)
+        result["group_effect"] = joint["group_raw"] * sds.astype(np.float32)
     if not used:
         return result
 

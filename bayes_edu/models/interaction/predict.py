@@ -1,139 +1,76 @@
-"""Expected scores of any pairs, draw by draw."""
-
-from dataclasses import dataclass
-from typing import Any
+"""Expected and new scores of any pairs, in the user's units."""
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from bayes_edu.data.labels import locate
-from bayes_edu.data.table import Table
-from bayes_edu.inference.draws import pooled, spaced
+from bayes_edu.families import Levels
 from bayes_edu.inference.memory import require_memory
-from bayes_edu.inference.prediction import even_normals, predictions, summarize
-from bayes_edu.kernels.compile import kernel
-from bayes_edu.models.interaction.data.gradebook import Gradebook
-from bayes_edu.models.interaction.data.people import People
-from bayes_edu.models.interaction.identify import factor_scales
+from bayes_edu.inference.prediction import even_uniforms, predictions, row_chunks, summarize
+from bayes_edu.models.interaction.data.gradebook import Rows
+from bayes_edu.models.interaction.draws import Draws
 
-_ROLES = ("student", "teacher")
-
-
-@dataclass(frozen=True)
-class Posterior:
-    """A fit's data and draws, as the graph names them and as aligned."""
-
-    book: Gradebook
-    scores: np.ndarray
-    raw: xr.Dataset
-    joint: xr.Dataset
-    seed: int
+_MATRIX_DRAWS = 2000
+_CURVE_WORK, _FEWEST_DRAWS, _MOST_DRAWS = 10_000_000, 25, 200
 
 
-@kernel
-def add_pair_terms(
-    means: np.ndarray,
-    students: np.ndarray,
-    teachers: np.ndarray,
-    scales: np.ndarray,
-    student: np.ndarray,
-    teacher: np.ndarray,
-) -> None:
-    """Add one draw's effects and product to each pair's mean.
-
-    ``scales`` holds the two main effects' SDs, then each factor's.
-    """
-    for n in range(means.size):
-        means[n] += scales[0] * students[0, student[n]] + scales[1] * teachers[0, teacher[n]]
-    for term in range(1, students.shape[0]):
-        scale = scales[term + 1]
-        if scale != 0:
-            for n in range(means.size):
-                means[n] += scale * students[term, student[n]] * teachers[term, teacher[n]]
-
-
-def _strangers(fit: Posterior, people: People, rng: np.random.Generator) -> np.ndarray:
-    """Draw a new person's terms from the population, once for each posterior draw."""
-    terms = rng.normal(size=(fit.raw["noise_sd"].size, fit.book.slots + 1))
-    if fit.book.slots:
-        weights = pooled(fit.raw[f"{people.role}_weights"])
-        variables = people.variables[rng.integers(len(people), size=len(terms))]
-        terms[:, 1:] += weights[..., 0] + np.matvec(weights[..., 1:], variables)
-    return terms.astype(np.float32)
-
-
-def predict(fit: Posterior, new: pd.DataFrame, prob: float, noise: bool) -> pd.DataFrame:
+def predict(draws: Draws, rows: Rows, index: pd.Index, prob: float, noise: bool) -> pd.DataFrame:
     """Summarize each row's score. See ``InteractionFit.predict``."""
-    book, raw, table = fit.book, fit.raw, Table(new, "new")
-    student, teacher = (locate(table.labels(p.column), p.labels) for p in book.sides)
-    covariates, rng = book.design.apply(table), np.random.default_rng(fit.seed)
-    own_scales = [raw[f"{role}_scale"].to_numpy()[..., None] for role in _ROLES]
-    scales = pooled(np.concatenate([*own_scales, factor_scales(raw)], axis=-1))
-    sides = [
-        (pooled(raw[f"{p.role}_raw"]), _strangers(fit, p, rng), (index < 0).any())
-        for p, index in zip(book.sides, (student, teacher), strict=True)
-    ]
-    errors = bool(noise) * pooled(raw["noise_sd"]) * even_normals(len(scales), [fit.seed, 1])
+    family, values = draws.book.family, draws.values
+    uniform = even_uniforms(len(draws), [draws.seed, 1])[:, None]
+    expected, chances = np.empty(len(index)), np.empty((len(index), len(family.levels)))
 
-    def draws_of(rows: slice) -> np.ndarray:
-        means = np.repeat(pooled(raw["intercept"])[:, None], student[rows].size, axis=1)
-        for draw, row in enumerate(means):
-            students, teachers = (
-                np.column_stack([known[draw], new[draw]]) if any_new else known[draw]
-                for known, new, any_new in sides
-            )
-            add_pair_terms(row, students, teachers, scales[draw], student[rows], teacher[rows])
-        if book.design.names:
-            means += pooled(raw["standardized_coefficients"]) @ covariates[rows].T
-        return means + (errors - errors.mean())[:, None]
+    def draws_of(chunk: slice) -> np.ndarray:
+        means, sds = draws.means(rows.take(chunk)), draws.noise_sds(rows.take(chunk))
+        scores = family.expected(means, sds, values)
+        expected[chunk] = scores.mean(axis=0)
+        if isinstance(family, Levels):
+            chances[chunk] = family.probabilities(means, sds, values)
+        return family.scores(means, sds, values, uniform) if noise else scores
 
-    result = summarize(draws_of, len(table), len(scales), prob).set_axis(new.index)
-    return predictions(result.assign(new_student=student < 0, new_teacher=teacher < 0), noise)
+    table = summarize(draws_of, len(index), len(draws), prob).assign(mean=expected)
+    table = table.join(pd.DataFrame(chances, columns=[f"P({level})" for level in family.levels]))
+    table = table.assign(new_student=rows.student < 0, new_teacher=rows.teacher < 0)
+    return predictions(table.set_axis(index), noise)
 
 
-def completed(fit: Posterior, students: Any = slice(None)) -> np.ndarray:
-    """Return the posterior mean score of these students with every teacher."""
-    raw = spaced(fit.raw, 2000).isel(student=students)
-    shape = (raw.sizes["student"], raw.sizes["teacher"])
+def expected_matrix(draws: Draws, rows: Rows, teachers: np.ndarray) -> np.ndarray:
+    """Return the posterior mean score of each row's student, in its setting, with each teacher.
+
+    The latent means come from many draws, by products of matrices. Where a curve lies between
+    them and the scores, a few draws give their spread about those means.
+    """
+    shape = (rows.student.size, teachers.size)
     require_memory(24.0 * shape[0] * shape[1], "The matrix of all pairs", "Use fewer students.")
-    left, right = (
-        (raw[f"{role}_scale"] * raw[f"{role}_raw"].sel(term=0)).mean(["chain", "draw"]).to_numpy()
-        for role in _ROLES
-    )
-    matrix = float(raw["intercept"].mean()) + left[:, None] + right
-    scales = pooled(factor_scales(raw)).astype(np.float32) / raw["noise_sd"].size
-    for slot, scale in enumerate(scales.T):
-        if scale.any():
-            u, v = (pooled(raw[f"{r}_raw"][:, :, slot + 1]) for r in _ROLES)
-            matrix += u.T @ (scale[:, None] * v)
+    matrix = _latent_matrix(draws.at_most(_MATRIX_DRAWS), rows, teachers)
+    if draws.book.family.plain:
+        return matrix
+    few = draws.at_most(np.clip(_CURVE_WORK // matrix.size, _FEWEST_DRAWS, _MOST_DRAWS))
+    flat = matrix.reshape(-1)
+    for chunk in row_chunks(flat.size, len(few) + rows.covariates.shape[1]):
+        row, column = np.divmod(np.arange(chunk.start, chunk.stop), teachers.size)
+        pairs = rows.take(row)._replace(teacher=teachers[column])
+        means = few.means(pairs)
+        flat[chunk] = few.expected(pairs, means + (flat[chunk] - means.mean(axis=0))).mean(axis=0)
     return matrix
 
 
-def pair_contrast(
-    fit: Posterior,
-    student: np.ndarray,
-    teacher: np.ndarray,
-    weights: np.ndarray,
-    margins: tuple[np.ndarray, np.ndarray] | None = None,
-) -> np.ndarray:
-    """Return a weighted sum over pairs as (draw, part): teacher effects, then the interaction.
+def _latent_matrix(draws: Draws, rows: Rows, teachers: np.ndarray) -> np.ndarray:
+    values, matrix = draws.values, np.empty((rows.student.size, teachers.size))
+    left, right = values["student_raw"], values["teacher_raw"]
+    matrix[:] = values["teacher_scale"] @ right[:, 0, teachers] / len(draws)
+    scales = (draws.factor_scales / len(draws)).astype(left.dtype)
+    for chunk in row_chunks(len(matrix), len(draws)):
+        some = rows.take(chunk)
+        own = values["student_scale"][:, None] * left[:, 0, some.student]
+        matrix[chunk] += np.mean(own + draws.setting_means(some), axis=0)[:, None]
+        for slot, scale in enumerate(scales.T, 1):
+            if (used := np.flatnonzero(scale)[:, None]).size:
+                v = scale[used] * right[used, slot, teachers]
+                matrix[chunk] += left[used, slot, some.student].T @ v
+    return matrix
 
-    With ``margins``, the same sum over independent students and teachers is subtracted. The
-    interaction is double-centred, so what a factor adds for an average student is a teacher effect.
-    """
-    from scipy.sparse import coo_array
 
-    shape = (len(fit.book.students), len(fit.book.teachers))
-    pairs = coo_array((weights, (student, teacher)), shape).tocsr()
-    teacher_weights = pairs.sum(axis=0) - (0 if margins is None else margins[1])
-    parts = np.zeros((fit.raw["noise_sd"].size, 2))
-    parts[:, 0] = pooled(fit.joint["teacher_effect"]) @ teacher_weights
-    for slot, scale in enumerate(pooled(factor_scales(fit.raw)).T):
-        if scale.any():
-            u, v = (pooled(fit.raw[f"{r}_raw"][:, :, slot + 1]) for r in _ROLES)
-            u, v = u - u.mean(axis=1, keepdims=True), v - v.mean(axis=1, keepdims=True)
-            parts[:, 1] += scale * np.vecdot(u @ pairs, v)
-            if margins is not None:
-                parts[:, 1] -= scale * (u @ margins[0]) * (v @ margins[1])
-    return parts
+def completed(draws: Draws, students: np.ndarray) -> np.ndarray:
+    """Return these students' posterior mean scores with every teacher, in an average setting."""
+    book = draws.book
+    return expected_matrix(draws, book.average_rows(students), np.arange(len(book.teachers)))

@@ -10,7 +10,6 @@ import xarray as xr
 
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.checks.runner import Replicate, run_replicates
-from bayes_edu.data.summary import DataSummary
 from bayes_edu.data.table import column_list
 from bayes_edu.errors import DataError, listing, whole_number
 from bayes_edu.models.interaction.data.people import People, outside_variables
@@ -30,8 +29,8 @@ def _with_variables(
     """
     scores, options = model.tables["scores"], dict(model.options)
     for role, frame in tables.items():
-        ids = scores[options[role]]
-        values = outside_variables(frame, role, ids, DataSummary(), categorical)
+        people = model.book.students if role == "student" else model.book.teachers
+        values = outside_variables(frame, people, model.book.nesting, categorical)
         if taken := [
             name for name in values if name in scores and not scores[name].equals(values[name])
         ]:

@@ -55,11 +55,12 @@ class Completion:
         )
         self.rows, self.columns = np.divmod(distinct, len(teachers))
         self._starts = np.searchsorted(self.rows, np.arange(len(students) + 1))
-        indicators = [sparse.eye_array(len(p), format="csr")[p.index] for p in (students, teachers)]
+        blocks = (students, teachers, *book.groups)
+        indicators = [sparse.eye_array(len(p), format="csr")[p.index] for p in blocks]
         self._design = sparse.hstack([*indicators, book.covariates], format="csr")
 
     def main_effects(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return two-way residuals, and the effects of students, teachers and covariates.
+        """Return two-way residuals, and the effects of students, teachers, groups and covariates.
 
         A ridge of one score's weight keeps people with few scores from being fitted exactly.
         """

@@ -4,20 +4,49 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from bayes_edu.checks.result import CheckResult
+from bayes_edu.inference.prediction import row_chunks
 from bayes_edu.models.interaction import plots
-from bayes_edu.models.interaction.predict import Posterior, completed, pair_contrast
+from bayes_edu.models.interaction.draws import Draws, Posterior
+from bayes_edu.models.interaction.predict import completed
 from bayes_edu.output.tables import intervals, number
+
+_SAMPLE = 2000
+
+
+def _latent_gain(draws: Draws) -> np.ndarray:
+    """Return the pairs' mean product, less its mean when each setting's seats are dealt at random.
+
+    Such a deal leaves every main effect as it is.
+    """
+    book, setting = draws.book, draws.book.settings[0]
+    ones = np.ones(setting.size)
+    pairs = csr_array((ones, (book.students.index, book.teachers.index)))
+    left, right = (csr_array((ones, (people.index, setting))) for people in book.sides)
+    gain = np.zeros(len(draws))
+    for chunk in row_chunks(len(draws), len(book.students)):
+        for slot, scale in enumerate(draws.factor_scales[chunk].T, 1):
+            if scale.any():
+                u, v = (draws.values[f"{p.role}_raw"][chunk, slot] for p in book.sides)
+                dealt = np.vecdot(u @ left, v @ right / np.bincount(setting))
+                gain[chunk] += scale * (np.vecdot(u @ pairs, v) - dealt)
+    return gain / setting.size
+
+
+def _points_for_a_unit(draws: Draws) -> float:
+    """Return how much the scores rise, on average, with a small rise in their latent means."""
+    rows, few = draws.book.rows, draws.at_most(50)
+    rows = rows.take(slice(None, None, -(-rows.student.size // _SAMPLE)))
+    means, step = few.means(rows), 0.01 * draws.book.family.spread
+    return np.mean(few.expected(rows, means + step) - few.expected(rows, means - step)) / (2 * step)
 
 
 def matching(fit: Posterior, prob: float) -> CheckResult:
     """Set the school's own pairs against random ones. See ``InteractionFit.matching``."""
-    students, teachers = fit.book.students, fit.book.teachers
-    size = students.index.size
-    made = (students.index, teachers.index, np.full(size, 1 / size))
-    # Dealing the same seats at random leaves every main effect as it is.
-    draws = pair_contrast(fit, *made, (students.counts / size, teachers.counts / size))[:, 1:]
+    students, teachers = fit.book.sides
+    draws = _latent_gain(fit.draws)[:, None] * _points_for_a_unit(fit.draws)
     table = intervals(draws, prob, ["gain of the school's pairs over random ones"])
     table["probability_positive"] = np.mean(draws > 0)
     gain = table.iloc[0]
@@ -29,8 +58,8 @@ def matching(fit: Posterior, prob: float) -> CheckResult:
         f"({number(gain['lower'])} to {number(gain['upper'])}) over a random deal of the same "
         "seats. The model takes pairs to be unrelated to the factors, which pulls this toward 0."
     )
-    some = np.unique(np.linspace(0, len(students) - 1, min(len(students), 2000)).astype(int))
-    matrix, kept = completed(fit, some), np.isin(students.index, some)
+    some = np.unique(np.linspace(0, len(students) - 1, min(len(students), _SAMPLE)).astype(int))
+    matrix, kept = completed(fit.draws, some), np.isin(students.index, some)
     scores = {
         "observed scores": fit.scores,
         "predicted, observed pairs": matrix[

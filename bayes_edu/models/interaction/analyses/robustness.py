@@ -11,13 +11,15 @@ from bayes_edu.checks.result import CheckResult
 from bayes_edu.checks.runner import Replicate, run_replicates
 from bayes_edu.errors import DataError, one_of, whole_number
 from bayes_edu.models.interaction.analyses.classical import Completion, LowRank
+from bayes_edu.models.interaction.draws import Posterior
 from bayes_edu.models.interaction.identify import factor_draws
-from bayes_edu.models.interaction.predict import Posterior
 from bayes_edu.output.figures import forest
 from bayes_edu.output.tables import intervals
 
 if TYPE_CHECKING:
     from bayes_edu.models.interaction.model import InteractionFactorAnalysis
+
+_NOISE_DRAWS = 8
 
 
 def canonical_correlations(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:
@@ -73,12 +75,8 @@ def robustness(
     count = whole_number("replicates", replicates, least=2)
     rank = factor_draws(fit.joint, "teacher").shape[-1]
     if one_of("method", method, ("soft_impute", "posterior")) == "posterior":
-        places = np.linspace(0, fit.raw["noise_sd"].size - 1, count).astype(int)
-        draws = (
-            fit.raw.isel(chain=c, draw=d)
-            for c, d in zip(*np.unravel_index(places, fit.raw["noise_sd"].shape), strict=True)
-        )
-        truths = [{name: draw[name].to_numpy() for name in model._sampler().free} for draw in draws]
+        places, free = np.linspace(0, len(fit.draws) - 1, count).astype(int), model._sampler().free
+        truths = [{name: fit.draws.values[name][place] for name in free} for place in places]
         task = partial(_posterior_bootstrap, model, truths, rank)
     else:
         problem = Completion(fit.book)
@@ -87,7 +85,8 @@ def robustness(
         )
         if not (rank := solution.rank):
             raise DataError("Soft-impute finds no factor in these scores.")
-        noise_sd = float(fit.joint["noise_sd"].mean())
+        some, rows = fit.draws.at_most(_NOISE_DRAWS), fit.book.rows
+        noise_sd = float(np.std(fit.scores - some.expected(rows, some.means(rows))))
         task = partial(_classical_bootstrap, problem, solution, penalty, noise_sd)
     done = run_replicates(task, count, options, "Bootstrap")
     index = [

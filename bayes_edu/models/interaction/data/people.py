@@ -1,4 +1,4 @@
-"""The students or the teachers of a data set."""
+"""The students, the teachers or the groups of a data set."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from bayes_edu.data.design import Design, read_predictors
 from bayes_edu.data.labels import encode
+from bayes_edu.data.nesting import Nesting
 from bayes_edu.data.summary import DataSummary
 from bayes_edu.data.table import Table
 from bayes_edu.errors import DataError, listing
@@ -17,7 +18,7 @@ from bayes_edu.errors import DataError, listing
 
 @dataclass(frozen=True)
 class People:
-    """One side of the data.
+    """One side of the data, or the levels of a grouping.
 
     Attributes
     ----------
@@ -74,13 +75,14 @@ def components(students: People, teachers: People) -> tuple[int, np.ndarray]:
 
 
 def outside_variables(
-    frame: Any, role: str, ids: pd.Series, summary: DataSummary, categorical: list[Any]
+    frame: Any, people: People, nesting: Nesting, categorical: list[Any]
 ) -> pd.DataFrame:
     """Look up each score's person in a table with one row a person."""
-    table = Table(frame, f"the {role} table", summary)
-    keys = table.labels(ids.name)
+    role, ids = people.role, pd.Series(people.labels[people.index], name=people.column)
+    table = Table(frame, f"the {role} table", DataSummary())
+    keys = nesting.labels(table, ids.name)
     table.refuse(ids.name, keys.duplicated(), f"each {role} once")
-    columns = [column for column in table.frame.columns if column != ids.name]
+    columns = [column for column in table.frame.columns if column not in nesting.columns]
     values = read_predictors(table, columns, [name for name in categorical if name in columns])
     if not ids.isin(keys).any():
         raise DataError(

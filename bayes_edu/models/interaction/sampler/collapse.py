@@ -3,8 +3,8 @@
 Given the other side, a person's scores are a small linear regression. Its moments are stored with
 people along the last axis, so that one pass of elimination vectorizes over all of them.
 
-Row ``entry(a, b)`` holds the sum of feature a times feature b, and row ``entry(size, a)`` that of
-feature a times the residual, where ``size`` terms are in play.
+Row ``entry(a, b)`` holds the weighted sum of feature a times feature b, and row ``entry(size, a)``
+that of feature a times the residual, where ``size`` terms are in play.
 """
 
 import numpy as np
@@ -25,40 +25,40 @@ def entry(row: int, column: int) -> int:
 
 @kernel
 def gather_moments(
-    side: Side, other: Side, data: SideData, terms: np.ndarray, intercept: float
+    side: Side, data: SideData, terms: np.ndarray, intercept: float, other_scale: float
 ) -> float:
-    """Fill ``side.moments`` for these terms; return the residuals' sum of squares.
+    """Fill ``side.moments`` for these terms; return the residuals' weighted sum of squares.
 
     A residual is a score less everything that does not involve this side.
     """
-    size, moments, offsets = terms.size, side.moments, other.work[0]
-    pairs, entries, people = entry(size, 0), entry(size, size), offsets.size
+    size, moments, offsets = terms.size, side.moments, side.by_column[0]
+    pairs, entries = entry(size, 0), entry(size, size)
     # Rows are no longer than these terms need, so that more of them stay in the cache.
     width = -(-entries // LANES) * LANES
-    table = other.table[: (people + 1) * width].reshape(people + 1, width)
-    _tabulate(other, terms, table)
-    nobody, sums = people, side.sums
-    for e in range(width):
-        table[nobody, e] = 0.0
-    for j in range(people):
-        offsets[j] = intercept + other.scale[0] * other.raw[0, j]
-    partners, adjusted, squares = data.partners, side.adjusted, 0.0
+    table = side.table[: offsets.size * width].reshape(offsets.size, width)
+    _tabulate(side, terms, table)
+    for j in range(offsets.size):
+        offsets[j] = intercept + other_scale * side.features[0, j]
+    columns, adjusted, precisions = data.columns, side.adjusted, side.precisions
+    sums, squares = side.sums, 0.0
 
-    def score(n: int, last: int) -> tuple[np.uint64, float]:
+    def score(n: int, last: int) -> tuple[np.uint64, float, float, float]:
         place = np.uint64(min(n, last))
-        residual = adjusted[place] - offsets[partners[place]]
-        return (np.uint64(partners[place]), residual) if n <= last else (np.uint64(nobody), 0.0)
+        weight = precisions[place] * (n <= last)
+        residual = adjusted[place] - offsets[columns[place]]
+        return np.uint64(columns[place]), weight, weight * residual, residual
 
     for i in range(moments.shape[1]):
         first, last = data.starts[i], data.starts[i + 1] - 1
         # Four scores a pass, since loading and storing the sums costs more than adding.
         for n in range(first, last + 1, 4):
-            (j0, r0), (j1, r1) = score(n, last), score(n + 1, last)
-            (j2, r2), (j3, r3) = score(n + 2, last), score(n + 3, last)
-            squares += r0 * r0 + r1 * r1 + r2 * r2 + r3 * r3
+            (j0, w0, s0, r0), (j1, w1, s1, r1) = score(n, last), score(n + 1, last)
+            (j2, w2, s2, r2), (j3, w3, s3, r3) = score(n + 2, last), score(n + 3, last)
+            squares += s0 * r0 + s1 * r1 + s2 * r2 + s3 * r3
             for e in range(width):
                 a, b, c, d = table[j0, e], table[j1, e], table[j2, e], table[j3, e]
-                added = r0 * a + r1 * b + r2 * c + r3 * d if e >= pairs else a + b + c + d
+                shift, pair = s0 * a + s1 * b + s2 * c + s3 * d, w0 * a + w1 * b + w2 * c + w3 * d
+                added = shift if e >= pairs else pair
                 sums[e] = added + sums[e] if n > first else added
         for e in range(entries):
             moments[e, i] = sums[e]
@@ -67,18 +67,18 @@ def gather_moments(
 
 @kernel
 def _tabulate(side: Side, terms: np.ndarray, table: np.ndarray) -> None:
-    """Fill each person's row with their features' products in pairs, then the features."""
-    size, people, ones = terms.size, side.raw.shape[1], side.work[1]
-    for j in range(people):
+    """Fill each column's row with its features' products in pairs, then the features."""
+    size, features, ones = terms.size, side.features, side.by_column[1]
+    for j in range(ones.size):
         ones[j] = 1.0
-    for first in range(0, people, _BLOCK):
-        rows = table[first : min(first + _BLOCK, people)]
+    for first in range(0, ones.size, _BLOCK):
+        rows = table[first : min(first + _BLOCK, ones.size)]
         for a in range(size + 1):
-            left = (side.raw[terms[a]] if a < size and terms[a] else ones)[first:]
+            left = (features[terms[a]] if a < size and terms[a] else ones)[first:]
             for b in range(min(a + 1, size)):
-                right, column = (side.raw[terms[b]] if terms[b] else ones)[first:], entry(a, b)
+                right, place = (features[terms[b]] if terms[b] else ones)[first:], entry(a, b)
                 for j in range(rows.shape[0]):
-                    rows[j, np.uint64(column)] = left[j] * right[j]
+                    rows[j, np.uint64(place)] = left[j] * right[j]
 
 
 @kernel

@@ -12,6 +12,7 @@ from bayes_edu.models.interaction.sampler.collapse import (
     overrelax,
     term_evidence,
 )
+from bayes_edu.models.interaction.sampler.predictor import fill_features
 from bayes_edu.models.interaction.sampler.slots import (
     log_scale_prior,
     redraw_factor,
@@ -37,19 +38,24 @@ def update_side(
     While a term is updated, those before it are given and the rest are integrated out, so the
     order is random. The factor that may join or leave the model goes first.
     """
-    candidate = _choose_candidate(state, data, priors, rng)
-    size = max(state.rank[0], candidate) + 1
+    candidate, slots = _choose_candidate(state, data, priors, rng), state.factor_scale.size
+    trends = side.scale.size - 1
+    if trends:
+        fill_features(state, data)
+    size = max(state.rank[0], candidate) + 1 + trends
     terms, scales = side.terms[:size], side.scales[0, :size]
     for t in range(size):
-        terms[t] = size - 1 - t
+        terms[t] = size - trends - 1 - t if t < size - trends else slots + size - t
     for t in range(size - 1, 1 if candidate else 0, -1):
         swap = t - int(rng.random() * (t if candidate else t + 1))
         terms[t], terms[swap] = terms[swap], terms[t]
     for t in range(size):
-        scale = state.factor_scale[terms[t] - 1] if terms[t] else side.scale[0]
-        scales[t] = scale if terms[t] <= state.rank[0] else 0.0
+        if 0 < terms[t] <= slots:
+            scales[t] = state.factor_scale[terms[t] - 1] if terms[t] <= state.rank[0] else 0.0
+        else:
+            scales[t] = side.scale[max(terms[t] - slots, 0)]
 
-    squares = gather_moments(side, other, side_data, terms, state.fixed[0])
+    squares = gather_moments(side, side_data, terms, state.fixed[0], other.scale[0])
     evidence = integrate(side, terms, scales, state.noise_sd[0], side.reduced[0])
     _standardize(side, terms, scales)
     buffer = _update_noise(
@@ -60,16 +66,19 @@ def update_side(
         term = terms[t]
         precision, shift = reduced[entry(t, t)], reduced[entry(size, t)]
         mean, scale, moved = side.means[term], scales[t], 0.0
+        factor, own = 0 < term <= slots, max(term - slots, 0)
         if term and term == candidate:
             scale = _switch_factor(state, term, precision, shift, mean, priors, rng, values)
-        if term <= state.rank[0]:
-            scale = _draw_scale(priors, side_data, term, precision, shift, mean, scale, rng, values)
-            if term:
+        if not factor or term <= state.rank[0]:
+            reach = 2 * np.exp(priors.factor_mu) if factor else side_data.scale_sd[own]
+            scale = draw_scale(priors, factor, reach, precision, shift, mean, scale, rng, values)
+            if factor:
                 state.factor_scale[term - 1] = scale
                 _draw_weights(side, side_data, term, precision, shift, scale, rng)
             else:
-                side.scale[0] = scale
-                moved = _move_intercept(state, precision, shift, scale, priors, rng)
+                side.scale[own] = scale
+        if not term:
+            moved = _move_intercept(state, precision, shift, scale, priors, rng)
         _draw_term(side, t, term, precision, shift, scale, moved, rng)
         for later in range(t + 1, size):
             link, target = reduced[entry(later, t)], reduced[entry(size, later)]
@@ -170,7 +179,7 @@ def _update_noise(
         accepted = False
         if new_noise > 0 and stretch > 0:
             for t in range(scales.size):
-                proposed[t] = scales[t] * (stretch if terms[t] else 1.0)
+                proposed[t] = scales[t] * (stretch if 0 < terms[t] <= state.rank[0] else 1.0)
             new_evidence = integrate(side, terms, proposed, new_noise, side.reduced[1 - current])
             ratio += new_evidence - evidence - count * np.log(new_noise / noise)
             ratio -= squares / 2 * (1 / new_noise**2 - 1 / noise**2)
@@ -223,10 +232,10 @@ def _switch_factor(
 
 
 @kernel
-def _draw_scale(
+def draw_scale(
     priors: SweepPriors,
-    data: SideData,
-    term: int,
+    factor: bool,
+    reach: float,
     precision: np.ndarray,
     shift: np.ndarray,
     mean: np.ndarray,
@@ -234,16 +243,17 @@ def _draw_scale(
     rng: np.random.Generator,
     work: np.ndarray,
 ) -> float:
-    """Slice-sample a term's scale, with its values integrated out."""
+    """Slice-sample a term's scale, with its values integrated out.
+
+    ``reach`` is about how large it may be: for all but a factor, its half-normal prior's scale.
+    """
 
     def log_density(value: float) -> float:
-        prior = log_scale_prior(priors, value) if term else -((value / data.scale_sd) ** 2) / 2
+        prior = log_scale_prior(priors, value) if factor else -((value / reach) ** 2) / 2
         return prior + term_evidence(precision, shift, mean, value, work)
 
     level = log_density(scale) - rng.standard_exponential()
-    reach = 2 * np.exp(priors.factor_mu) if term else data.scale_sd
-    width = reach * min(2.0, 20 / np.sqrt(precision.size))
-    window = open_window(scale, width, 0.0, np.inf, rng)
+    window = open_window(scale, reach * min(2.0, 20 / np.sqrt(precision.size)), 0.0, np.inf, rng)
     while not (window.closed or log_density(window.trial) > level):
         window = shrink(window, rng)
     return window.trial

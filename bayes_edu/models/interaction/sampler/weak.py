@@ -33,6 +33,7 @@ class _Half(NamedTuple):
     effects: np.ndarray  # the main effects, with what the other side's centre adds to them
     effect_sd: float
     residuals: np.ndarray  # the scores less all but the centred product, grouped by person
+    weights: np.ndarray
     starts: np.ndarray
     partners: np.ndarray
     precision: np.ndarray  # each person's likelihood, as in collapse.term_evidence
@@ -50,8 +51,8 @@ def _half(
         values[i], means[i] = side.raw[term, i] - centre, side.means[term, i] - centre
         effects[i] = side.scale[0] * side.raw[0, i] + scale * other.weights[term - 1, 0] * values[i]
     return _Half(
-        centre, values, means, effects, side.scale[0], residuals, data.starts, data.partners,
-        side.work[0], side.work[1], side.work[2],
+        centre, values, means, effects, side.scale[0], residuals, side.precisions, data.starts,
+        data.partners, side.work[0], side.work[1], side.work[2],
     )  # fmt: skip
 
 
@@ -66,31 +67,34 @@ def _store(half: _Half, other: _Half, side: Side, term: int, scale: float) -> No
 def _fill_residuals(
     state: State, data: Data, students: _Half, teachers: _Half, level: float, term: int
 ) -> float:
-    """Fill both sides' residuals, and return their sum of squares."""
+    """Fill both sides' residuals, and return their weighted sum of squares."""
     student, teacher, residuals = data.students.person, data.teachers.person, students.residuals
     for n in range(residuals.size):
         effects = level + students.effects[student[n]] + teachers.effects[teacher[n]]
-        residuals[n] = state.students.adjusted[n] - effects
+        residuals[n] = state.students.adjusted[n] - state.grown[n] - effects
     for k in range(1, term):
         left, right, scale = state.students.raw[k], state.teachers.raw[k], state.factor_scale[k - 1]
         for n in range(residuals.size):
             residuals[n] -= scale * left[student[n]] * right[teacher[n]]
+    squares = 0.0
     for n in range(residuals.size):
         teachers.residuals[n] = residuals[data.teachers.rows[n]]
-    return dot(residuals, residuals)
+    for n in range(residuals.size):
+        squares += students.weights[n] * residuals[n] ** 2
+    return squares
 
 
 @kernel
 def _gather(half: _Half, other: _Half, noise_sd: float) -> None:
     """Fill each person's likelihood. The prior of a main effect acts as one more score."""
     weight, lean = 1 / noise_sd**2, other.centre / half.effect_sd**2
-    values, partners, residuals = other.values, half.partners, half.residuals
+    values, partners, residuals, weights = other.values, half.partners, half.residuals, half.weights
     for i in range(half.values.size):
         squares = cross = 0.0
         for n in range(np.uint64(half.starts[i]), np.uint64(half.starts[i + 1])):
             value = values[partners[n]]
-            squares += value * value
-            cross += value * residuals[n]
+            squares += weights[n] * value * value
+            cross += weights[n] * value * residuals[n]
         half.precision[i] = weight * squares + lean * other.centre
         half.shift[i] = weight * cross + lean * half.effects[i]
 
