@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -15,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import webencodings
 
 from bayes_edu.data.cells import tidy
 from bayes_edu.data.limits import check_shape, reading
@@ -77,7 +77,8 @@ def read_delimited(file: Path, sep: str | None, encoding: str | None) -> tuple[G
     rows: list[list[str]] = []
     try:
         data = file.read_bytes()
-        if (encoding := encoding or json.detect_encoding(data)) != "utf-8":  # by its BOM
+        encoding = encoding or webencodings.decode(data[:3], "utf-8")[1].name  # by its BOM
+        if encoding != "utf-8":
             data = data.decode(str(encoding)).encode()
         if b"\0" in data:
             raise UnicodeError("it holds null bytes")
@@ -108,7 +109,7 @@ def read_delimited(file: Path, sep: str | None, encoding: str | None) -> tuple[G
 
 
 def _split(data: bytes, sep: str) -> Any:
-    lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(data), "utf-8")
+    lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig")
     return csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=True)
 
 
