@@ -46,7 +46,10 @@ def prior_sensitivity(fit: "Fit") -> CheckResult:
     tree = xr.DataTree.from_dict(
         {"posterior": posterior} | {f"log_{part}": logs[[part]] for part in parts}
     )
-    moved = {part: az.psense(tree, group=part)["value"].to_numpy() for part in parts}
+    moved = {part: np.zeros(varies.sum()) for part in parts}
+    for part in parts:
+        if np.ptp(logs[part].to_numpy()) > 1e-9:  # ArviZ raises on a flat one, which moves nothing
+            moved[part] = az.psense(tree, group=part)["value"].to_numpy()
     table = pd.DataFrame(moved, index=pd.Index(names)[varies])
     sensitive = table["prior"] >= THRESHOLD
     table["diagnosis"] = np.select(

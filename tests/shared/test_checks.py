@@ -39,14 +39,14 @@ class IgnoresTheData(be.InteractionFactorAnalysis):
 
 @pytest.fixture(scope="module")
 def model():
-    return be.InteractionFactorAnalysis(SCORES, rank=0)
+    return be.InteractionFactorAnalysis(SCORES, rank=0, family="normal")
 
 
 @pytest.mark.parametrize("replicates", [30, pytest.param(200, marks=pytest.mark.slow)])
 def test_calibration_passes_the_sampler_and_fails_broken_ones(model, replicates):
     assert model.calibrate(replicates, **QUICK).passed
     for broken, sign in ((WrongNoisePrior, "noise_sd"), (IgnoresTheData, "log_likelihood[score]")):
-        result = broken(SCORES, rank=0).calibrate(replicates, **QUICK)
+        result = broken(SCORES, rank=0, family="normal").calibrate(replicates, **QUICK)
         print(broken.__name__, result.table.loc[sign].to_dict())
         assert not result.passed
         assert not result.table["calibrated"][sign]
@@ -87,7 +87,7 @@ def test_impossible_truths_are_refused(truth, message):
 
 def test_recovery_tells_a_detectable_effect_from_a_faint_one():
     scores = SCORES.assign(grade=np.random.default_rng(0).normal(size=len(SCORES)))
-    model = be.InteractionFactorAnalysis(scores, covariates=["grade"], rank=0)
+    model = be.InteractionFactorAnalysis(scores, covariates=["grade"], rank=0, family="normal")
     strong, faint = (
         model.check_recovery({"standardized_coefficients": size, "noise_sd": 1}, 8, **QUICK)
         for size in (1, 0.01)
@@ -99,7 +99,7 @@ def test_recovery_tells_a_detectable_effect_from_a_faint_one():
 
 def test_a_tight_wrong_prior_is_flagged():
     priors = {"intercept": {"mu": 5, "sigma": 0.1}}
-    model = be.InteractionFactorAnalysis(SCORES, rank=0, priors=priors)
+    model = be.InteractionFactorAnalysis(SCORES, rank=0, family="normal", priors=priors)
     result = model.fit(random_seed=1, progressbar=False).prior_sensitivity()
     assert not result.passed
     assert result.table["prior"]["grand_mean"] > 0.05
@@ -162,7 +162,7 @@ def test_a_short_predictive_check_flags_what_the_full_one_does():
         def _discrepancies(self, outcomes, draw):
             return {}
 
-    fit = OneStatistic(SCORES, rank=0).fit(random_seed=1, progressbar=False)
+    fit = OneStatistic(SCORES, rank=0, family="normal").fit(random_seed=1, progressbar=False)
     fit.model.shift = 0
     clean = fit.ppc(100)
     assert clean.passed
@@ -184,3 +184,8 @@ def test_folds_keep_groups_whole_and_spread_strata(seed, folds, count):
     assert (pd.Series(fold).groupby(groups).nunique() == 1).all()
     assert np.ptp(np.bincount(fold, minlength=folds)) <= 3
     assert np.bincount(fold[rare]).max() <= 6
+
+
+def test_a_flat_prior_moves_nothing():
+    model = be.LatentBlockModel(be.datasets.placement_test(30, 8), 1, 1)
+    assert not model.fit(random_seed=1, progressbar=False).prior_sensitivity().table["prior"].any()

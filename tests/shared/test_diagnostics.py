@@ -55,7 +55,9 @@ def test_a_tail_that_mixes_slowly_is_not_converged():
 
 
 def test_one_chain_is_never_converged():
-    model = be.InteractionFactorAnalysis(be.datasets.school_scores(20, 6, 0.7), rank=0)
+    model = be.InteractionFactorAnalysis(
+        be.datasets.school_scores(20, 6, 0.7), rank=0, family="normal"
+    )
     with pytest.warns(be.ConvergenceWarning, match="One chain"):
         fit = model.fit(draws=4000, chains=1, random_seed=1, progressbar=False)
     assert not fit.diagnostics.unreliable

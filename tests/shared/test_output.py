@@ -53,7 +53,9 @@ def test_latex_is_escaped(table):
 def test_a_fits_tables_export_that_way():
     scores = be.datasets.school_scores(20, 6, 0.7)
     scores["teacher"] = "=A" + scores["teacher"].astype(str)
-    fit = be.InteractionFactorAnalysis(scores, rank=0).fit(random_seed=1, progressbar=False)
+    fit = be.InteractionFactorAnalysis(scores, rank=0, family="normal").fit(
+        random_seed=1, progressbar=False
+    )
     assert fit.teachers().to_csv().count("\n'=A") == 6
     assert r"noise\_sd" in fit.summary().to_latex()
     assert r"p\_value" in fit.ppc(20).table.to_latex()

@@ -14,7 +14,9 @@ import bayes_edu as be
 @pytest.fixture(scope="module")
 def fit():
     scores = be.datasets.school_scores(20, 6, 0.7)
-    return be.InteractionFactorAnalysis(scores, rank=0).fit(random_seed=1, progressbar=False)
+    return be.InteractionFactorAnalysis(scores, rank=0, family="normal").fit(
+        random_seed=1, progressbar=False
+    )
 
 
 @pytest.fixture

@@ -109,7 +109,9 @@ def test_each_student_counts_once_shared_by_the_link_weights(study):
 @pytest.mark.filterwarnings("ignore::bayes_edu.DataWarning")
 def test_the_model_counts_a_shared_student_once(study):
     model, weights = be.ElasticNetLogit(study), tables()["sg"]["TOTWGT"]
-    by_student = pd.Series(model.sample.survey.weights).groupby(model.tables["data"]["IDSTUD"]).sum()
+    by_student = (
+        pd.Series(model.sample.survey.weights).groupby(model.tables["data"]["IDSTUD"]).sum()
+    )
     assert len(model.matrix) == SIZE + 1
     np.testing.assert_allclose(by_student, weights / weights.mean(), rtol=1e-6)
 
