@@ -234,6 +234,14 @@ def test_constant_columns_are_dropped_and_named():
     assert np.isfinite(quick_fit(model, 20).predict(STUDENTS)["mean"]).all()
 
 
+def test_a_copied_covariate_is_dropped_and_a_reference_level_is_named():
+    students = STUDENTS.assign(again=100 * STUDENTS["pretest"], track=np.resize(list("aabc"), 80))
+    model = build(students, covariates=["pretest", "again", "track"])
+    assert counted(model, "Column again dropped") == 1
+    assert model._rebuilt().coords["covariate"] == ["pretest", "track=b", "track=c"]
+    assert "against track=a" in " ".join(quick_fit(model, 10).summary().attrs["notes"])
+
+
 def test_repeated_and_empty_log_rows_are_counted():
     first = RESPONSES.iloc[0]
     responses = with_rows(**first.to_dict() | {"mastered": [first["mastered"], None]})

@@ -78,6 +78,7 @@ class StratificationFit(Fit["LatentPrincipalStratification"]):
             self.identification().verdict,
             *spec.family.findings(self.raw),
             *findings.logs(spec.trial, model.data_summary),
+            *findings.references(spec.trial),
             *findings.attrition(spec.trial, model.attrition()),
         ]
 

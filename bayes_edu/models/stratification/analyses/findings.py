@@ -141,6 +141,15 @@ def logs(trial: Trial, summary: DataSummary) -> Iterator[str]:
             )
 
 
+def references(trial: Trial) -> Iterator[str]:
+    """Name the level that each categorical covariate's coefficients are measured against."""
+    sources = dict(zip(trial.design.names, trial.design.sources, strict=True))
+    levels = {sources[term]: reference for term, (_, reference) in trial.design.contrasts.items()}
+    if levels:
+        against = ", ".join(f"{column}={level}" for column, level in levels.items())
+        yield f"The coefficients of categories are measured against {against}."
+
+
 def attrition(trial: Trial, table: pd.DataFrame) -> Iterator[str]:
     """Give the share of each arm without an outcome, if there is any."""
     if table["missing"].any():

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayes_edu.data.design import read_predictors
+from bayes_edu.data.design import copies, read_predictors
 from bayes_edu.data.labels import as_labels
 from bayes_edu.data.nesting import Nesting, may_restart
 from bayes_edu.data.table import Table, yes_or_no
@@ -111,6 +111,10 @@ def clean_students(
     columns = {student: ids, treatment: assigned, options["outcome"]: outcome}
     columns |= {column: table.labels(column) for column in labelled if column not in columns}
     covariates = read_predictors(table, options["covariates"], options["categorical"])
+    for copy, original in copies(covariates).items():
+        if copy not in table.checked:
+            table.summary.note(f"Column {copy} dropped", 1, f"it repeats {original}")
+            del covariates[copy]
     frame = pd.DataFrame(columns | dict(covariates.items())).sort_values(student, ignore_index=True)
     frame.attrs = {"labels": table.variable_labels([options["outcome"], *options["covariates"]])}
     return frame, nesting
