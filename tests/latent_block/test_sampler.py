@@ -199,6 +199,15 @@ def test_search_finds_groups_that_no_single_split_shows():
     assert search.found[6, 6].icl >= exact.icl(answers, rows, columns) - 1e-6
 
 
+def test_chains_do_not_start_in_modes_far_below_the_best():
+    model = be.LatentBlockModel(be.datasets.smooth_test(500, 24, 2.2, 0.35, profile=0.8))
+    search = model._search(np.random.default_rng(0)).run()
+    goal, fixed = search.found[search.best].icl, model._with_sizes(*search.best)
+    climbers = [fixed._search(rng) for rng in np.random.default_rng(1).spawn(20)]
+    heights = [x.record(x.start(search.best, goal))[1] for x in climbers]
+    assert sum(height < goal - 15 for height in heights) <= 1
+
+
 def test_relabelling_recovers_groups_whose_profiles_cross():
     """The two student groups have the same mean score, so no ordering could separate them."""
     rng = np.random.default_rng(0)

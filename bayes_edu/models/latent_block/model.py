@@ -97,6 +97,7 @@ class LatentBlockModel(Model[LatentBlockFit]):
     #: The sides whose number of groups ICL chose, for the model of a fit.
     chosen: tuple[str, ...] = ()
     _sample_sizes = False
+    _best_icl = -np.inf  # known while a fit samples
 
     def __init__(
         self,
@@ -288,13 +289,15 @@ class LatentBlockModel(Model[LatentBlockFit]):
         search = self._search(np.random.default_rng(settings.seed)).run()
         sizes = (size or best for size, best in zip(self.sizes, search.best, strict=True))
         model = self._with_sizes(*sizes)
-        run = relabelled(model._run(settings), self.design)
+        informed = copy.copy(model)
+        informed._best_icl = search.found[search.best].icl
+        run = relabelled(informed._run(settings), self.design)
         return LatentBlockFit.from_search(model, run, settings, search, self.open_sides)
 
     def _sampler(self, around: Sizes = (2, 2)) -> Sampler:
         answer = self.observed["answer"]
         return tuned_sampler(
-            self.design, answer, self.block_priors, self.sizes, self.coords, around
+            self.design, answer, self.block_priors, self.sizes, self.coords, around, self._best_icl
         )
 
     def _reported(self, draws: xr.Dataset) -> xr.Dataset:

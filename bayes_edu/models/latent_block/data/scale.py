@@ -105,7 +105,8 @@ def found_scale(sheet: Sheet) -> Scale:
     sheet.refuse(
         (~marks.isin(range(top + 1)) if top > 1 else strange) | leaps,
         ("0 or 1, or yes or no" if top == 1 else f"marks that run from 0 up to at most {top}")
-        + f". Leave a missing answer empty, or make it 0 if it counts as wrong; {_DECLARE}",
+        + ". Drop a column that is not an item. Leave a missing answer empty, or make it 0 if it "
+        f"counts as wrong; {_DECLARE}",
     )
     sheet.refuse(
         (marks > 1) & (by_item.transform("min").reindex(marks.index) > 0),

@@ -42,6 +42,7 @@ def _start(
     priors: BlockPriors,
     fixed: Fixed,
     around: Sizes,
+    goal: float,
     rng: np.random.Generator,
 ) -> Values:
     """Climb from this chain's own random labels, so that rival modes show as disagreement."""
@@ -50,7 +51,9 @@ def _start(
         min(size or max(centre + int(rng.integers(-1, 3)), 1), most)
         for size, centre, most in zip(fixed, around, search.most, strict=True)
     )
-    return dict(zip(("student_group", "item_group"), search.start((rows, columns)), strict=True))
+    return dict(
+        zip(("student_group", "item_group"), search.start((rows, columns), goal), strict=True)
+    )
 
 
 def _state(data: Data, priors: BlockPriors, values: Values, parameters: bool = True) -> State:
@@ -90,9 +93,10 @@ def tuned_sampler(
     priors: BlockPriors,
     sizes: Fixed,
     coords: Mapping[str, Any],
-    around: Sizes = (2, 2),
+    around: Sizes,
+    goal: float,
 ) -> Sampler:
-    """Return the sampler of the graph. Open sizes start near ``around``."""
+    """Return the graph's sampler. Chains start near the sizes ``around`` and the ICL ``goal``."""
     data = arranged(design, answer)
     free: dict[str, tuple[str, ...]] = {
         f"{side}_groups": () for side, size in zip(SIDES, sizes, strict=True) if size is None
@@ -105,7 +109,7 @@ def tuned_sampler(
         sweep,
         data,
         priors,
-        start=partial(_start, data, priors, sizes, around),
+        start=partial(_start, data, priors, sizes, around, goal),
         state=partial(_state, data, priors),
         free=free,
         derived=_SCALARS | {"cell_probability": ("monitored",)},

@@ -26,6 +26,7 @@ _MARGIN = 2  # sizes tried beyond the best on each side
 _QUICK, _SLOW = 8, 40  # sweeps in an annealing run
 _PATIENCE = 4  # rounds without a better ICL before the search ends
 _CONTENDERS = 4
+_FAR_BELOW = 15.0
 _STEPS = ((-1, 0), (0, -1), (1, 0), (0, 1))
 
 
@@ -100,11 +101,19 @@ class Search:
         self.found = {sizes: found for sizes, found in self.found.items() if all(sizes <= edge)}
         return self
 
-    def start(self, sizes: Sizes) -> Labels:
-        """Return the best of a few short climbs from random labels, for a chain to start from."""
+    def start(self, sizes: Sizes, goal: float = -np.inf) -> Labels:
+        """Return the best of a few short climbs from random labels, for a chain to start from.
+
+        While they end far below the ICL ``goal`` it tries harder, since a chain may never leave
+        a mode that has next to no probability.
+        """
         for _ in range(3):
             self._restart(sizes)
         self._climb(self.found[self.best].labels, self.best, _QUICK, exact=False)
+        for _ in range(_PATIENCE):
+            if self.found[self.best].icl < goal - _FAR_BELOW:
+                self._restart(sizes, _SLOW)
+                self._climb(self.found[self.best].labels, self.best, _SLOW, exact=False)
         return self.found[self.best].labels
 
     def _restart(self, sizes: Sizes, sweeps: int = _QUICK) -> None:
