@@ -97,7 +97,8 @@ def _predictor(table: Table, column: Any) -> pd.Series:
         if isinstance(table.column(column).dtype, pd.CategoricalDtype):
             why = "its categories are numbers; list it under categorical= for one effect each"
             table.summary.note(f"{column} read as numbers", values.count(), why)
-        return table.numbers(column, missing=True)
+        # R's NA is a signalling NaN, which np.nanmin does not skip.
+        return table.numbers(column, missing=True).mask(values.isna())
     if isinstance(values.dtype, pd.CategoricalDtype):
         return values
     if (binary := yes_or_no(values)).count() == values.count() and binary.nunique() == 2:

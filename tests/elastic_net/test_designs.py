@@ -264,7 +264,7 @@ def test_the_reference_level_is_named_and_is_an_answer(tmp_path):
     Regression(data, "score", categorical=["code"]).fit(**QUICK).save(tmp_path / "fit.nc")
     fit = be.load(tmp_path / "fit.nc")
     assert fit.coefficients()["label"]["help=much"] == "much against some"
-    assert fit.summary()["label"]["coefficients[code=2]"] == "Tutoring: No against Yes"
+    assert fit.summary()["label"]["coefficients[code=2]"] == "No against Yes: Tutoring"
 
 
 def test_a_weighted_fit_of_release_0_1_2_opens_as_it_was_fitted(tmp_path):

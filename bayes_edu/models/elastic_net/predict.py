@@ -122,8 +122,10 @@ class Predictor:
         """Return (grouping, row) levels: -1 for a new one, or if ``table`` does not give it."""
         groups, roles = self.sample.groups, self.sample.options
         levels = np.full((self.group_sds.shape[1], len(table)), -1)
-        if len({self.sample.origin, table.frame.attrs["sample"]} - {None}) > 1:
+        origins = {self.sample.origin, table.frame.attrs["sample"]}
+        if len(origins - {None}) > 1:
             return levels
+        quietly |= None not in origins  # a held-out part of the same survey has new groups
         for level, column, known in zip(levels, groups.columns, groups.labels, strict=False):
             if has_labels(table, column, roles):
                 labels = labels_of(table, column, roles)

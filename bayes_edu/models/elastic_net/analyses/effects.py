@@ -18,7 +18,7 @@ def term_labels(design: Design, attrs: Mapping[Any, Any]) -> pd.Series:
     for name, column in zip(design.names, map(str, design.sources), strict=True):
         parts, words = [attrs["labels"].get(column, "")], attrs["levels"].get(column, {})
         if name in contrasts:
-            parts.append(" against ".join(words.get(level, level) for level in contrasts[name]))
+            parts.insert(0, " against ".join(words.get(x, x) for x in contrasts[name]))
         labels.append(": ".join(filter(None, parts)))
     return pd.Series(labels, pd.Index(design.names, name="predictor"), name="label")
 

@@ -97,17 +97,24 @@ class Working:
 
     def best_effects(
         self, residuals: np.ndarray, root: np.ndarray, scales: np.ndarray
-    ) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """Return the effects that fit these residuals, and the data's share in each."""
-        weights, fits, shares = root**2, [], []
+    ) -> tuple[list[np.ndarray], list[np.ndarray], list[np.ndarray]]:
+        """Return the effects that fit these residuals, and the data's share in each.
+
+        Also return (effect, term): how far each would fall if a coefficient rose by 1.
+        """
+        weights, fits, shares, falls = root**2, [], [], []
         for scale, members, powers in self.levels:
             sizes = members @ weights
             shares.append(sizes / (sizes + powers / scales[scale] ** 2))
-            fits.append(shares[-1] * (members @ (weights * residuals)) / sizes)
+            smoother = (members * weights) * (shares[-1] / sizes)[:, None]
+            fits.append(smoother @ residuals)
+            falls.append(smoother.astype(np.float32) @ self.terms)
             weights = weights * (1 - members.T @ shares[-1])
         if len(fits) == 2:
-            fits[0] -= shares[0] * fits[1].repeat(np.diff(self.layout.clusters.first_unit))
-        return fits, shares
+            units = np.diff(self.layout.clusters.first_unit)
+            fits[0] -= shares[0] * fits[1].repeat(units)
+            falls[0] -= shares[0][:, None] * falls[1].repeat(units, axis=0)
+        return fits, shares, falls
 
     def log_density(self, point: Point, mean: np.ndarray, sd: np.ndarray) -> float:
         """Return the log density of the data, the effects, and coefficients with a normal prior."""
@@ -155,7 +162,13 @@ def _newton_step(
     along = directions @ (sd * force)
     step = sd * (sd * force - (curvature / (1 + curvature) * along) @ directions)
     left = residuals - working.terms @ step.astype(np.float32)
-    effects, shares = working.best_effects(left, root, scales)
+    effects, shares, falls = working.best_effects(left, root, scales)
+    for (scale, _, powers), share, fall in zip(working.levels, shares, falls, strict=True):
+        # Where the coefficients could do an effect's work, the data say less about it.
+        fall = fall * sd * (np.sqrt(powers) / scales[scale])[:, None]
+        share -= np.sum(fall**2, axis=1) - (fall @ directions.T) ** 2 @ (
+            curvature / (1 + curvature)
+        )
     height = working.log_density(point, mean, sd)
     for size in 0.5 ** np.arange(6):
         moved = [old + size * (new - old) for old, new in zip(point.effects, effects, strict=True)]
@@ -228,6 +241,6 @@ def approximate(layout: Layout, priors: Hyperpriors, first: np.ndarray) -> tuple
             break
         point, sd = replace(point, scales=scales), new_sd
     sd[gaps] /= point.coefficients[gaps]  # the sweep moves their logs
-    information = (1 / np.maximum(1 - learnt, 1e-9) - 1) / sd**2
+    information = curvature @ directions**2 / sd**2
     directions = np.ascontiguousarray(directions, np.float32)
     return point, Metric(sd, directions, curvature, information, float(point.scales[NOISE_SD]))

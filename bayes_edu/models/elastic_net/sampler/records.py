@@ -65,7 +65,7 @@ class Metric(NamedTuple):
     prior_sd: np.ndarray
     directions: np.ndarray
     curvature: np.ndarray
-    information: np.ndarray  # the precision that the data add to each coefficient's margin
+    information: np.ndarray  # the likelihood's precision for each coefficient, given the others
     noise_sd: float  # at which these were computed
 
 
@@ -76,6 +76,18 @@ class Grid(NamedTuple):
     likelihoods: np.ndarray  # (node, coefficient)
 
 
+class Steering(NamedTuple):
+    """The combinations of terms that the groups' means inform, in a normal approximation."""
+
+    read: np.ndarray  # (combination, term): its value at a position
+    write: np.ndarray  # the change in position that raises it, and no other, by 1
+    centres: np.ndarray
+    variances: np.ndarray
+    residuals: np.ndarray  # of the groups' means, along it
+    sd: float  # of the groups, at which these were computed
+    noise: float  # the usual variance of a group's mean about its intercept
+
+
 class Moves(NamedTuple):
     """The slice moves of one sweep."""
 
@@ -83,6 +95,7 @@ class Moves(NamedTuple):
     followers: np.ndarray  # (move, term): whether the term moves with it
     reach: np.ndarray  # the slice's width over a typical shift: wide where trials are cheap
     grid: Grid
+    steering: Steering
 
 
 class Hyperpriors(NamedTuple):

@@ -29,6 +29,7 @@ from bayes_edu.models.elastic_net.sampler.records import (
     Layout,
     Moves,
 )
+from bayes_edu.models.elastic_net.sampler.steering import steer
 
 
 @kernel
@@ -101,7 +102,7 @@ def update_scale(
     priors: Hyperpriors,
     rng: np.random.Generator,
 ) -> tuple[float, float]:
-    """Draw a scale's place on its path, while its followers are stretched or carried along.
+    """Draw a scale's place on its path, while its followers are moved along.
 
     Holding the terms mixes well when the data are strong, and moving them when the data are
     weak; doing both is interweaving (Yu and Meng 2011). ``predictor`` and ``height`` are the
@@ -117,6 +118,8 @@ def update_scale(
         count += follows[j]
     span = slice(layout.places.penalized, layout.places.crossed[0])
     carried = count > 0 and grid.nodes.size > 0 and PENALTY <= scale <= TAILS
+    steered = count > 0 and OUTER_SD <= scale <= INNER_SD
+    curved = carried or steered  # so that each trial needs its own product with the terms
     heights, areas = (
         np.empty(grid.nodes.size),
         np.empty((grid.nodes.size * carried, grid.likelihoods.shape[1])),
@@ -136,18 +139,20 @@ def update_scale(
             density += from_quantiles(
                 quantiles, below, follows[span], grid, heights, areas, position[span]
             )
+        elif steered:
+            density += steer(moves.steering, before, old[scale], scales[scale], position)
         elif count:
             density += count * math.log(stretch)
             for j in range(position.size):
                 position[j] = stretch * before[j] if follows[j] else position[j]
-        if count and (trials > 0 if carried else not trials):
+        if count and (trials > 0 if curved else not trials):
             for j in range(position.size):
-                change[j] = (position[j] - carried * before[j]) * follows[j]
+                change[j] = (position[j] - curved * before[j]) * follows[j]
             evaluate(
                 change, layout, integrand_at(part, scales, layout, work), np.int64(NOTHING), old[:0]
             )
         if trials and in_likelihood:
-            factor = 1.0 if carried else stretch - 1
+            factor = 1.0 if curved else stretch - 1
             for i in range(part.size):
                 moved[i] = predictor[i] + factor * part[i]
             height = log_likelihood(layout, integrand_at(moved, scales, layout, work))
