@@ -177,7 +177,7 @@ def test_a_student_with_two_teachers_counts_once(weights):
     assert second.survey.weights.sum() == pytest.approx(120)
     totals = np.bincount(second.survey.student, second.survey.likelihood)
     np.testing.assert_allclose(totals, first.survey.likelihood, rtol=1e-5)
-    np.testing.assert_allclose(*(x.groups.powers(x.survey).clusters for x in (first, second)), 1e-5)
+    np.testing.assert_allclose(*(x.powers.clusters for x in (first, second)), 1e-5)
 
 
 def test_a_copy_of_the_outcome_warns_and_stays_finite():

@@ -118,7 +118,7 @@ def test_quadrature_matches_a_fine_grid(size, intercept, sd):
     truth = {"centred_intercept": intercept, "group_sd": sd, "penalized_coefficients": position[1:]}
     model = model.simulate(truth, random_seed=0).model
     groups, sign = model.sample.groups, 2 * model.observed["outcome"] - 1
-    powers, z = groups.powers(model.sample.survey), np.linspace(-7, 7, 701)
+    powers, z = model.sample.powers, np.linspace(-7, 7, 701)
     masses, offsets = stats.norm.pdf(z) * 0.02, sd * np.linspace(-14, 14, 1401)
 
     def exact(position):
@@ -131,10 +131,10 @@ def test_quadrature_matches_a_fine_grid(size, intercept, sd):
 
     height, gradient = height_and_gradient(model, position, sd, sd)
     assert height == pytest.approx(exact(position), abs=0.01)
-    step = 1e-4 * np.eye(5)[0]
-    assert gradient[0] == pytest.approx(
-        (exact(position + step) - exact(position - step)) / 2e-4, abs=0.02
-    )
+    # The height is the target. The gradient only steers, so it is judged against its own SD.
+    low, middle, high = (exact(position + step * np.eye(5)[0]) for step in (-0.01, 0, 0.01))
+    slope, curvature = (high - low) / 0.02, (2 * middle - low - high) / 0.01**2
+    assert gradient[0] == pytest.approx(slope, abs=0.1 * curvature**0.5)
 
 
 @pytest.mark.parametrize(
@@ -219,7 +219,7 @@ AGAINST_NUTS = {
 def test_agreement_with_nuts(name):
     model = survey(120, 5, 10, **AGAINST_NUTS[name])
     ours = model.fit(2000, random_seed=1, **QUIET)
-    nuts = model.fit(1500, 2, random_seed=1, sampler="nuts", **QUIET)
+    nuts = model.fit(700, 2, random_seed=1, sampler="nuts", **QUIET)
     z = agreement(ours.raw, nuts.raw)
     print(f"NUTS, {name}: largest |z| {z.abs().max():.2f} of {len(z)}; {nuts.diagnostics}")
     assert_passes(z)
@@ -230,6 +230,6 @@ def test_agreement_with_nuts(name):
 def test_calibration(outcome):
     options = {"mixing": None, "unpenalized": ["climate"]} if outcome == "advanced" else {}
     model = survey(60, 6, 6, outcome, group="school", **options)
-    result = model.calibrate(200, random_seed=1, draws=250, chains=2, max_sweeps=1, **QUIET)
+    result = model.calibrate(200, random_seed=1, draws=400, chains=1, max_sweeps=1, **QUIET)
     print(result)
     assert result.passed

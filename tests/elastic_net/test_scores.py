@@ -119,3 +119,28 @@ def test_a_copy_of_the_score_warns():
         be.ElasticNetRegression(
             DATA.assign(rounded=DATA["score"].round()), "score", ["a", "rounded"]
         )
+
+
+@pytest.mark.parametrize("outcome", ["score", "level"])
+def test_a_selection_is_saved_and_reported(outcome, tmp_path):
+    data = DATA.copy()
+    data.attrs["labels"] = {"a": "How much <b>homework"}
+    study = be.Study(
+        data, "score", school="school", predictors=PREDICTORS, title="A simulated study"
+    )
+    fit = be.ElasticNetRegression(study, outcome).fit(**QUICK)
+    selection = fit.select(2, folds=2, **QUIET)
+    selection.save(tmp_path / "selection.nc")
+    loaded = be.load(tmp_path / "selection.nc").selection
+    assert fit.selection is None
+    assert repr(loaded) == repr(selection)
+    pd.testing.assert_frame_equal(
+        loaded.predict(TEST, noise=True), selection.predict(TEST, noise=True)
+    )
+    pd.testing.assert_frame_equal(loaded.performance, selection.performance, check_index_type=False)
+    if outcome == "score":
+        loaded.report(tmp_path / "report.html")
+        page = (tmp_path / "report.html").read_text(encoding="utf-8")
+        assert "selected predictors are a (How much &lt;b&gt;homework)" in page
+        assert "held-out figures are mse" in page
+        assert "600 students (A simulated study" in page

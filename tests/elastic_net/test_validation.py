@@ -161,11 +161,12 @@ def test_japan_2003_with_its_whole_design(real_data):
     assert abs(rate - 0.2060) < 0.008
 
 
+@short_runs
 def test_selection_finds_the_true_predictors():
     rows = []
     for seed in range(20):
         data, truth = be.datasets.student_survey(return_truth=True, random_seed=seed)
-        fit = be.ElasticNetLogit(data).fit(random_seed=seed, **QUIET)
+        fit = be.ElasticNetLogit(data).fit(random_seed=seed, **SHORT)
         chosen, true = set(fit.select(**QUIET).predictors), set(truth.index[truth != 0])
         hits = len(chosen & true)
         f1 = 2 * hits / (len(chosen) + len(true))

@@ -2,21 +2,20 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import replace
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayes_edu.checks.result import CheckResult
-from bayes_edu.errors import DataError, listing, one_of, unknown, whole_number
+from bayes_edu.errors import DataError, listing, one_of, whole_number
 from bayes_edu.fit import Fit
 from bayes_edu.inference.draws import flatten, pooled, spaced
-from bayes_edu.inference.settings import resolve_seed
 from bayes_edu.models.elastic_net.analyses.effects import marginal_effects, odds_ratios
 from bayes_edu.models.elastic_net.analyses.performance import evaluate
-from bayes_edu.models.elastic_net.analyses.selection import PROJECTED_DRAWS, Selection, select
+from bayes_edu.models.elastic_net.analyses.selected import GROUP, Selection
+from bayes_edu.models.elastic_net.analyses.selection import select
 from bayes_edu.models.elastic_net.plots import coefficient_plot
 from bayes_edu.models.elastic_net.predict import Predictor, slopes_of
 from bayes_edu.output.figures import Plot
@@ -32,7 +31,6 @@ _SCALES = {
     "odds_ratio": "Odds ratio for one unit",
     "marginal_effect": "Average change in {expected} for one unit",
 }
-_SELECT_OPTIONS = ("random_seed", "cores", "progressbar")
 
 
 class ElasticNetFit(Fit["ElasticNetRegression"]):
@@ -168,20 +166,21 @@ class ElasticNetFit(Fit["ElasticNetRegression"]):
         **options
             ``random_seed`` (by default the fit's), ``cores`` and ``progressbar``.
         """
-        for name in options.keys() - set(_SELECT_OPTIONS):
-            raise unknown("option", name, ("size", "max_size", "folds", *_SELECT_OPTIONS))
-        seed, model = options.get("random_seed"), self.model
-        rng = np.random.default_rng(resolve_seed(self.settings.seed if seed is None else seed))
-        draws, attrs = (
-            (self._predictor(), self._predictor(PROJECTED_DRAWS)),
-            model.tables["data"].attrs,
-        )
-        options = options | {"random_seed": rng}
-        selection = select(*draws, model.priors, attrs, (size, max_size), folds, options)
-        if self.diagnostics.converged:
-            return selection
-        caution = " The fit has not converged, so none of this is reliable."
-        return replace(selection, verdict=selection.verdict + caution)
+        return select(self, size, max_size, folds, options)
+
+    @property
+    def selection(self) -> Selection | None:
+        """The selection that was saved with this fit, if one was."""
+        return Selection._stored_in(self) if GROUP in self.idata.children else None
+
+    def report(self, path: str | PathLike[str], include_people: bool = False) -> None:
+        """Write the page of ``Fit.report``, with the selected predictors and how well they do.
+
+        It makes a default selection first; ``selection.report`` takes one that you have made.
+        """
+        if GROUP in self.idata.children or not self.model.coords["penalized"]:
+            return super().report(path, include_people)
+        return self.select(progressbar=False).report(path, include_people)
 
     def extend(self, group: str, draws: int | None = None) -> xr.DataTree:
         """Add a group to ``idata`` as ``Fit.extend`` does. Each draw has its own imputation."""
@@ -198,7 +197,7 @@ class ElasticNetFit(Fit["ElasticNetRegression"]):
 
     def _format_1_faults(self) -> list[str]:
         sample, faults = self.model.sample, []
-        powers = sample.groups.powers(sample.survey)
+        powers = sample.powers
         if (powers.clusters != 1).any():
             faults.append("It weighted groups by an approximation that can overstate group_sd.")
         if sample.has_gaps and sample.options["missing"] == "mean":
@@ -261,14 +260,14 @@ class ElasticNetFit(Fit["ElasticNetRegression"]):
                 f"The {' and '.join(sources)} add {share:.0%} of a coefficient's variance, "
                 "on average."
             )
-        return findings
+        return findings + (selection._findings() if (selection := self.selection) else [])
 
     def _figures(self) -> Mapping[str, Plot]:
         second = f"The same predictors, as changes in {self._words['expected']} for one unit"
         return {
             "The largest standardized coefficients": self.plot_coefficients(),
             second: self.plot_coefficients("marginal_effect"),
-        }
+        } | (selection._figures() if (selection := self.selection) else {})
 
     def _people(self) -> Mapping[str, pd.DataFrame]:
         return {"Group intercepts": self.group_effects()} if len(self.model.sample.groups) else {}

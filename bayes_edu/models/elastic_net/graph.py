@@ -61,7 +61,7 @@ def build_graph(sample: Sample, priors: Mapping[str, Prior]) -> pm.Model:
             effects = [sds[k] * group_raw[levels[k]] for k in range(len(groups))]
         predictor = sum(effects, fixed)
         sample.family.observe("outcome", predictor, noise_sd, priors, outcome, "observation")
-        powers = groups.powers(sample.survey)
+        powers = sample.powers
         if (powers.rows != 1).any():
             terms = sample.family.log_terms(outcome, predictor, noise_sd)  # type: ignore[attr-defined]
             pm.Potential("row_weights", (powers.rows - 1) * terms)
@@ -110,7 +110,7 @@ def _weight_groups(sample: Sample, offset: Any, noise_sd: Any, sds: Any, group_r
     groups, outcome, powers = (
         sample.groups,
         sample.outcomes[:, 0],
-        sample.groups.powers(sample.survey),
+        sample.powers,
     )
     unit, cluster = groups.index[groups.inner], groups.cluster_of_unit
     nested, inner = groups.outer != groups.inner, sds[groups.inner]

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -27,7 +26,7 @@ from bayes_edu.models.elastic_net.analyses.effects import term_labels
 from bayes_edu.models.elastic_net.analyses.validation import OutcomeValidation
 from bayes_edu.models.elastic_net.data.cleaning import bare
 from bayes_edu.models.elastic_net.data.inspection import describe, inspect_data
-from bayes_edu.models.elastic_net.data.reading import read_sample
+from bayes_edu.models.elastic_net.data.reading import penalty_options, read_sample
 from bayes_edu.models.elastic_net.data.roles import groups_of
 from bayes_edu.models.elastic_net.data.sample import Sample
 from bayes_edu.models.elastic_net.fit import ElasticNetFit
@@ -167,7 +166,7 @@ class ElasticNetRegression(Model[ElasticNetFit]):
         roles = {"outcome": outcome, "predictors": predictors, "group": group, "weights": weights}
         roles |= {"student": student, "nested": nested, "country": country, "cluster": cluster}
         roles |= {"replicates": replicates, "categorical": categorical, "unpenalized": unpenalized}
-        options = _penalty_options(penalty, mixing, tails, standardize_indicators)
+        options = penalty_options(penalty, mixing, tails, standardize_indicators)
         options["missing"] = one_of(
             "missing setting", missing, ("impute", "mean", "indicator", "drop")
         )
@@ -381,29 +380,3 @@ class ElasticNetLogit(ElasticNetRegression):
 
     title = "Bayesian elastic-net logit"
     _binary = True
-
-
-def _penalty_options(penalty: Any, mixing: Any, tails: Any, standardize: Any) -> dict[str, Any]:
-    def within(value: Any, least: float, most: float) -> bool:
-        number = isinstance(value, Real) and not isinstance(value, bool)
-        return value is None or (number and least <= value <= most)
-
-    if not within(penalty, 1e-3, 1e8):
-        raise DataError(f"penalty must be None or a number from 0.001 to 1e8; got {penalty!r}.")
-    for name, value in (("mixing", mixing), ("tails", tails)):
-        if not within(value, 0, 1):
-            raise DataError(f"{name} must be None or a number from 0 to 1; got {value!r}.")
-    if penalty is not None:
-        if mixing is None:
-            raise DataError(
-                "The mixing can be learnt only along with the penalty; set both or neither."
-            )
-        if tails:
-            raise DataError("A fixed penalty gives glmnet's model, in which tails is 0.")
-        tails = 0
-    one_of("standardize_indicators setting", standardize, (None, True, False))
-    values = {"penalty": penalty, "mixing": mixing, "tails": tails}
-    options = {name: None if value is None else float(value) for name, value in values.items()}
-    return options | {
-        "standardize_indicators": bool(penalty if standardize is None else standardize)
-    }

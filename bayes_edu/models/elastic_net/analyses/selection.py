@@ -1,115 +1,44 @@
 """A sparse model by projection (Piironen, Paasiniemi and Vehtari 2020)."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from textwrap import fill
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from bayes_edu.checks.result import CheckResult
 from bayes_edu.checks.runner import Replicate, run_replicates
-from bayes_edu.errors import DataError, listing, whole_number
+from bayes_edu.errors import DataError, listing, unknown, whole_number
 from bayes_edu.inference.prediction import row_chunks
 from bayes_edu.inference.quiet import one_blas_thread
-from bayes_edu.models.elastic_net import plots
+from bayes_edu.inference.settings import resolve_seed
 from bayes_edu.models.elastic_net.analyses import validation
-from bayes_edu.models.elastic_net.analyses.effects import term_labels
-from bayes_edu.models.elastic_net.analyses.performance import auc, evaluate, score_rows
+from bayes_edu.models.elastic_net.analyses.performance import auc, score_rows
 from bayes_edu.models.elastic_net.analyses.projection import (
     forward_search,
     least_squares,
     project,
     with_intercept,
 )
+from bayes_edu.models.elastic_net.analyses.selected import Selection
 from bayes_edu.models.elastic_net.data.sample import Sample
 from bayes_edu.models.elastic_net.predict import Predictor
 from bayes_edu.models.elastic_net.sampler.state import Target
-from bayes_edu.output.export import ReturnsResults, exportable
-from bayes_edu.output.figures import Plot
-from bayes_edu.output.tables import PROB, Summary, html_table, html_text, intervals, number
+from bayes_edu.output.export import exportable
+from bayes_edu.output.tables import number
 from bayes_edu.priors import Prior
 
-PROJECTED_DRAWS = 400
+if TYPE_CHECKING:
+    from bayes_edu.models.elastic_net.fit import ElasticNetFit
+
+_OPTIONS = ("random_seed", "cores", "progressbar")
+_PROJECTED_DRAWS = 400
 # A fold needs only each student's mean prediction.
 _FOLD_DRAWS, _FOLD_WARMUP, _BETWEEN_VERSIONS = 300, 40, 4
 _LOGISTIC_FLATTENING = 0.346  # normal noise of variance v divides log odds by sqrt(1 + this * v)
 _LOSS_NAMES = {"log_loss": "log loss", "mse": "mean squared error"}
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Selection(ReturnsResults):
-    """A few predictors, with coefficients that mimic the full model for students of new groups.
-
-    Attributes
-    ----------
-    predictors
-        The chosen columns: those exempt from the penalty, then the rest in order of entry.
-    size
-        How many of them are penalized.
-    performance
-        For each size: the predictor added, and the cross-validated loss (log loss, or a score's
-        mean squared error) with two more measures.
-        ``excess`` is the loss above the full model's, and ``se`` is its standard error.
-    reference
-        The same figures for the model of all predictors.
-    stability
-        For each predictor, the share of folds whose own search chose it at this size. Folds share
-        most of their students, so a new sample would agree less often.
-    verdict
-        The result in plain words.
-    """
-
-    predictors: list[Any]
-    size: int
-    performance: pd.DataFrame
-    reference: pd.Series
-    stability: pd.DataFrame
-    verdict: str
-    _attrs: Mapping[Any, Any]
-    _draws: Predictor
-
-    def coefficients(self, standardized: bool = True, prob: float = PROB) -> pd.DataFrame:
-        """Return the projected coefficients, for one SD or else for one raw unit.
-
-        The intervals take the choice of predictors as given.
-        """
-        design = self._draws.design
-        draws = self._draws.slopes / design.scale * (design.sd if standardized else 1)
-        labels = term_labels(design, self._attrs)
-        return labels.to_frame().join(intervals(draws, prob, labels.index))
-
-    def predict(
-        self, new: Any, prob: float = PROB, unseen: str = "error", noise: bool = False
-    ) -> pd.DataFrame:
-        """Predict as ``fit.predict`` does, from the chosen columns alone."""
-        return self._draws.predict(new, prob, unseen, noise)
-
-    def evaluate(self, new: Any, threshold: float = 0.5, by: Any = None) -> CheckResult:
-        """Score predictions of held-out data, as ``fit.evaluate`` does."""
-        return evaluate(self._draws, self._attrs["positive"], new, threshold, by)
-
-    def plot(self) -> Plot:
-        """Plot held-out performance against the number of predictors."""
-        return plots.size_plot(self.performance, self.reference, self.size)
-
-    def plot_stability(self) -> Plot:
-        """Plot the share of folds that chose each predictor, leaving out rare alternatives."""
-        return plots.stability_plot(self.stability.query("selected or share_of_folds > 0.25"))
-
-    def _shown(self) -> pd.DataFrame:
-        table = self.coefficients()
-        return table if table["label"].any() else table.drop(columns="label")
-
-    def __repr__(self) -> str:
-        return f"{fill(self.verdict, 100)}\n{Summary.of(self._shown(), [])!r}"
-
-    def _repr_html_(self) -> str:
-        return html_text(self.verdict) + html_table(self._shown())
 
 
 def _search(reference: Predictor, most: int) -> Iterator[tuple]:
@@ -245,25 +174,25 @@ def _stability(
 
 
 def select(
-    draws: Predictor,
-    few: Predictor,
-    priors: Mapping[str, Prior],
-    attrs: Mapping[Any, Any],
-    sizes: tuple[int | None, int],
-    folds: int,
-    options: Mapping[str, Any],
+    fit: "ElasticNetFit", size: int | None, max_size: int, folds: int, options: Mapping[str, Any]
 ) -> Selection:
-    """Validate the search, choose a size and project ``few`` of the draws. See ``fit.select``."""
-    sample, (size, max_size) = draws.sample, sizes
+    """Validate the search, choose a size and project. See ``fit.select``."""
+    for name in options.keys() - set(_OPTIONS):
+        raise unknown("option", name, ("size", "max_size", "folds", *_OPTIONS))
+    sample, priors, seed = fit.model.sample, fit.model.priors, options.get("random_seed")
+    rng = np.random.default_rng(resolve_seed(fit.settings.seed if seed is None else seed))
     candidates = len(set(sample.design.sources) - set(sample.options["unpenalized"]))
     if not candidates:
         raise DataError("Every predictor is exempt from the penalty, so there is none to select.")
     asked = 0 if size is None else whole_number("size", size, 0, candidates)
     most = max(min(whole_number("max_size", max_size), candidates), asked)
     folds = min(whole_number("folds", folds, least=2), sample.survey.cluster.max() + 1)
-    fold = validation.split(sample, folds, options["random_seed"])
+    fold = validation.split(sample, folds, rng)
     done = run_replicates(
-        partial(_search_fold, sample, priors, fold, most), folds, options, "Selection"
+        partial(_search_fold, sample, priors, fold, most),
+        folds,
+        {**options, "random_seed": rng},
+        "Selection",
     )
     for error in done.errors.values():
         raise error
@@ -282,12 +211,16 @@ def select(
     if size is None:
         size, rule = int(enough.min()), "by the one-standard-error rule"
     with one_blas_thread():
-        steps = list(_search(draws, most))
-        projected = _project_draws(few, *steps[size][1:])
+        steps = list(_search(fit._predictor(), most))
+        projected = _project_draws(fit._predictor(_PROJECTED_DRAWS), *steps[size][1:])
     loss = performance[measure := scores.columns[0]]
     performance.insert(0, "added", ["", *(name for name, _, _ in steps[1:])])
     chosen = [name for name, _, _ in steps[1 : size + 1]]
-    stability = _stability(attrs["labels"], chosen, [order for order, _ in done.results.values()])
+    stability = _stability(
+        fit.model.tables["data"].attrs["labels"],
+        chosen,
+        [order for order, _ in done.results.values()],
+    )
     verdict = (
         f"{size} of {candidates:,} penalized predictors were selected {rule}. Over {folds} folds, "
         f"held-out {_LOSS_NAMES[measure]} is {number(loss[size])} with that many, "
@@ -301,6 +234,7 @@ def select(
         verdict += " The loss was still falling at the largest size, so raise max_size."
     if len(shaky := stability.query("selected and share_of_folds < 0.7").index):
         verdict += f" Chosen in under 70% of folds, so others could stand in: {listing(shaky, 8)}."
-    predictors = list(dict.fromkeys(projected.design.sources))
+    if not fit.diagnostics.converged:
+        verdict += " The fit has not converged, so none of this is reliable."
     performance, stability = exportable(performance), exportable(stability)
-    return Selection(predictors, size, performance, reference, stability, verdict, attrs, projected)
+    return Selection(size, performance, reference, stability, verdict, fit, projected)

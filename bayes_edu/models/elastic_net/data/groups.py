@@ -117,14 +117,19 @@ class Groups:
             for label in [*labels, *(f"(none {k + 1})" for k in range(size - len(labels)))]
         ]
 
-    def powers(self, survey: SurveyDesign) -> Powers:
+    def powers(self, survey: SurveyDesign, outcome: np.ndarray) -> Powers:
         """Share each row's power in the likelihood among the levels."""
         rows = survey.likelihood
         if not len(self):
             return Powers(rows, np.empty(0), np.empty(0))
         unit, cluster = self.index[self.inner], self.cluster_of_unit
         of_student = np.bincount(survey.student, rows)[survey.student]
-        units = _rounded(np.bincount(unit, rows * of_student) / np.bincount(unit, rows))
+        totals = np.bincount(unit, rows)
+        units = np.bincount(unit, rows * of_student) / totals
+        # Weights that depend on the outcome change the noise in a group's mean by this factor.
+        squares = rows * (outcome - (np.bincount(unit, rows * outcome) / totals)[unit]) ** 2
+        factor = np.average(of_student / units[unit], weights=squares) if squares.any() else 1.0
+        units = _rounded(units * factor)
         clusters = _rounded(np.bincount(cluster, units**2) / np.bincount(cluster, units))
         return Powers(rows / units[unit], units / clusters[cluster], clusters)
 

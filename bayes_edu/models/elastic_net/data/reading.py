@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from bayes_edu.data.design import read_predictors
 from bayes_edu.data.summary import DataSummary
-from bayes_edu.errors import DataError, listing
+from bayes_edu.errors import DataError, listing, one_of
 from bayes_edu.families import Logit, choose_family, read_scores
 from bayes_edu.models.elastic_net.data import cleaning
 from bayes_edu.models.elastic_net.data.roles import resolve_roles
@@ -82,3 +83,31 @@ def _require_complete(
             f"The imputed tables still have gaps in {listing(gaps.index[gaps].unique())}. Impute "
             'those too, or pass missing="mean".'
         )
+
+
+def penalty_options(penalty: Any, mixing: Any, tails: Any, standardize: Any) -> dict[str, Any]:
+    """Validate the options of the prior on the coefficients."""
+
+    def within(value: Any, least: float, most: float) -> bool:
+        number = isinstance(value, Real) and not isinstance(value, bool)
+        return value is None or (number and least <= value <= most)
+
+    if not within(penalty, 1e-3, 1e8):
+        raise DataError(f"penalty must be None or a number from 0.001 to 1e8; got {penalty!r}.")
+    for name, value in (("mixing", mixing), ("tails", tails)):
+        if not within(value, 0, 1):
+            raise DataError(f"{name} must be None or a number from 0 to 1; got {value!r}.")
+    if penalty is not None:
+        if mixing is None:
+            raise DataError(
+                "The mixing can be learnt only along with the penalty; set both or neither."
+            )
+        if tails:
+            raise DataError("A fixed penalty gives glmnet's model, in which tails is 0.")
+        tails = 0
+    one_of("standardize_indicators setting", standardize, (None, True, False))
+    values = {"penalty": penalty, "mixing": mixing, "tails": tails}
+    options = {name: None if value is None else float(value) for name, value in values.items()}
+    return options | {
+        "standardize_indicators": bool(penalty if standardize is None else standardize)
+    }

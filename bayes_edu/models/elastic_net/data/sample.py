@@ -14,7 +14,7 @@ from bayes_edu.data.summary import DataSummary
 from bayes_edu.families import Family
 from bayes_edu.inference.quiet import one_blas_thread
 from bayes_edu.models.elastic_net.data.cleaning import canonical_order, ordered_predictors
-from bayes_edu.models.elastic_net.data.groups import cells, sampling
+from bayes_edu.models.elastic_net.data.groups import Powers, cells, sampling
 from bayes_edu.models.elastic_net.data.imputation import Population, impute
 from bayes_edu.models.elastic_net.data.roles import check_size, id_columns
 from bayes_edu.surveys.plausible import IMPUTATION
@@ -103,6 +103,11 @@ class Sample:
         if self.binary:
             return self.family.codes(self.outcomes)  # type: ignore[attr-defined]
         return self.outcomes.astype(float)
+
+    @property
+    def powers(self) -> Powers:
+        """The first version's weights, as a power on each level's likelihood."""
+        return self.groups.powers(self.survey, self.numbers[:, 0])
 
     @property
     def filled(self) -> np.ndarray:

@@ -87,7 +87,7 @@ def lay_out(sample: Sample, condense: bool = True) -> tuple[Layout, np.ndarray]:
     own, own_terms = terms[:, ~constant], term_places(sample)[~constant]
     if not own_terms.size:  # so that neither product is empty
         own, own_terms = np.zeros((len(cell), 1), np.float32), np.zeros(1, np.int64)
-    powers, likelihood = groups.powers(sample.survey), sample.survey.likelihood[order]
+    powers, likelihood = sample.powers, sample.survey.likelihood[order]
     outcomes, counts = sample.outcomes[order, 0], np.empty(0)
     if isinstance(family, Logit):
         rows = _Rows(own, family.codes(outcomes), powers.rows[order], np.arange(len(cell)))
