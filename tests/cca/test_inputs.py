@@ -126,6 +126,7 @@ def test_a_nine_is_an_answer_on_a_scale_that_reaches_it():
         ({"scale": (0, 100), "likelihood": "ordinal"}, "at most 21"),
         ({"priors": {"covariance": 0.5}}, "must be whole"),
         ({"between": "course"}, "second level"),
+        ({"between_dimensions": 1}, "needs groups"),
         ({"careless": "yes"}, "careless takes"),
         ({"careless": True, "drop_uniform": True}, "only one"),
         ({"forms": FORMS + 0.5, "careless": True}, "needs ratings"),
@@ -184,6 +185,13 @@ def test_a_copy_or_total_is_dropped_from_its_set_and_refused_in_the_other(extra,
     np.testing.assert_array_equal(prepared(model), prepared(build(likelihood=likelihood)))
     with pytest.raises(be.DataError, match=f"'extra' is a copy, total or mean of.*{named}"):
         build(forms, y=[*Y, "extra"], likelihood=likelihood)
+
+
+def test_a_repeated_covariate_is_dropped_and_named():
+    forms = FORMS.assign(years=np.arange(60) % 4, months=np.arange(60) % 4 * 12)
+    model = build(forms, covariates=["years", "months"])
+    assert list(model._rebuilt().coords["term"]) == ["(intercept)", "years"]
+    assert "months dropped: 1 (it repeats years)" in repr(model.data_summary)
 
 
 def test_a_total_of_both_sets_is_refused_wherever_it_stands():

@@ -171,7 +171,7 @@ def test_the_ordinal_likelihood_does_not_depend_on_the_cores():
 @pytest.mark.filterwarnings("ignore::bayes_edu.ConvergenceWarning")
 @pytest.mark.parametrize(("likelihood", "prior", "options"), EVERY)
 def test_agrees_with_nuts(likelihood, prior, options):
-    fixed = {"dimensions": 1, "between_dimensions": 1}
+    fixed = {"dimensions": 1, "between_dimensions": 1 if options else None}
     y = 2 if likelihood == "normal" else 1
     model = small_model(likelihood, prior, 20, x=2, y=y, **fixed, **options)
     nuts = model.fit(400, chains=2, sampler="nuts", **QUIET)

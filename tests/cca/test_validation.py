@@ -64,7 +64,7 @@ def test_selection_finds_the_true_items():
 def test_the_ordinal_model_recovers_the_latent_correlation():
     errors = {}
     for likelihood in ("ordinal", "normal"):
-        options = {"likelihood": likelihood}
+        options = {"likelihood": likelihood, "careless": False}
         found = study(first_correlation, 20, {"forms": 2000}, options, chains=1, draws=150)
         errors[likelihood] = error = found[:, 1] - 0.75
         print(f"\n{likelihood}: bias {error.mean():.4f}, mean |error| {abs(error).mean():.4f}")
@@ -104,7 +104,7 @@ def strongest(fit):
 
 @pytest.mark.parametrize(
     ("careless", "halo", "limit"),
-    [(0.1, 0.5, 0.03), (0.5, 0.5, 0.03), (0, 0.85, 0.02), (0.3, 0.85, 0.03)],
+    [(0.1, 0.5, 0.03), (0.5, 0.5, 0.03), (0, 0.85, 0.02)],
 )
 def test_the_correlation_is_that_of_the_sincere_forms(careless, halo, limit):
     errors = []

@@ -143,6 +143,8 @@ class CCAFit(Fit["ProbabilisticCCA"], Pairs):
                 progressbar=progressbar,
                 max_sweeps=settings.max_sweeps,
             )
+            if fit.diagnostics.interrupted:
+                raise KeyboardInterrupt
         return select(fit, threshold, prob)
 
     def classical(self, folds: int = 10, random_seed: Seed = None) -> ClassicalEstimates:
@@ -347,14 +349,14 @@ class CCAFit(Fit["ProbabilisticCCA"], Pairs):
 
     def _figures(self) -> Mapping[str, Plot]:
         figures = {"How many dimensions the sets share": self.plot_dimensions()}
-        if self._likely():
+        if self._likely() and not self._cautions([1]):
             figures["The first canonical pair"] = self.plot_structure()
             figures["Weights and loadings of the first pair"] = self.plot_forest()
         if self.model.forms.groups and self.between._informative:
             figures["How many dimensions they share between groups"] = (
                 self.between.plot_dimensions()
             )
-            if self.between._likely():
+            if self.between._likely() and not self.between._cautions([1]):
                 figures["The first pair between groups"] = self.between.plot_structure(
                     1, "loadings"
                 )

@@ -136,15 +136,18 @@ class ProbabilisticCCA(Model[CCAFit]):
         smaller = min(len(options["x"]), len(options["y"]))
         fixed = {"dimensions": dimensions, "between_dimensions": between_dimensions}
         fixed = {k: n if n is None else whole_number(k, n, 0, smaller) for k, n in fixed.items()}
+        if between_dimensions is not None and not (options["groups"] and between is not False):
+            raise DataError("between_dimensions needs groups= that form a second level.")
         if max_dimensions is not None:
-            max_dimensions = whole_number(
-                "max_dimensions", max_dimensions, fixed["dimensions"] or 1
-            )
+            least = max(number or 1 for number in fixed.values())
+            max_dimensions = whole_number("max_dimensions", max_dimensions, least)
         self.data_summary = DataSummary()
         self.forms, table, self.options = prepare(data, options, self.data_summary)
         smaller = min(len(self.options["x"]), len(self.options["y"]))
         self.options |= {name: n and min(n, smaller) for name, n in fixed.items()}
         self.options["max_dimensions"] = max_dimensions
+        if not self.forms.groups:  # their column may have been constant
+            self.options["between_dimensions"] = None
         self.tables = {"data": table}
         self.observed = {"answers": self.forms.answers}
         self.observed_dims = {"answers": ("form", "item")}

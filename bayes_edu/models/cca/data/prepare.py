@@ -81,6 +81,7 @@ def prepare(
         "x": items.names[: items.split],
         "y": items.names[items.split :],
         "fold": [name for name in options["fold"] if name in items.names],
+        "covariates": [name for name in options["covariates"] if name in columns],
         "scale": [[name, list(scales[name])] for name in binding] or None,
         "careless": patterns.option(items.names) if patterns else False,
         "between": False if adjustment.level is None else adjustment.level,

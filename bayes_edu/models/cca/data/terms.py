@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayes_edu.data.design import Design, read_predictors
+from bayes_edu.data.design import Design, copies, read_predictors
 from bayes_edu.data.labels import encode, locate
 from bayes_edu.data.nesting import Nesting
 from bayes_edu.data.summary import DataSummary
@@ -41,6 +41,10 @@ class Adjustment:
     def learn(cls, table: Table, options: Mapping[str, Any]) -> tuple[Self, pd.DataFrame]:
         """Return the adjustment, and the cleaned columns that it reads."""
         columns = read_predictors(table, options["covariates"])
+        repeated = {} if table.checked >= set(columns) else copies(columns)
+        for copy, original in repeated.items():
+            table.summary.note(f"Column {copy} dropped", 1, f"it repeats {original}")
+        columns = columns.drop(columns=list(repeated))
         covariates = Design.learn(columns, table.summary)
         nesting = Nesting.learn(table, options["groups"], options["nested"])
         groups = {name: nesting.labels(table, name, missing=True) for name in options["groups"]}

@@ -127,7 +127,7 @@ def _repeats(forms: Forms, latent: int) -> tuple[int, int, int]:
     """
     if forms.items.ordinal:
         latent -= forms.suspects[0].size
-    cost = max(10 * len(forms.items), 100)  # of a link's moves, in latent forms
+    cost = max(7 * len(forms.items), 100)  # of a link's moves, in latent forms
     within = (3 if len(forms) > _MANY_FORMS else 1) + latent // cost
     groups = 1 + min(latent // (4 * (forms.groups + cost)), 4)
     return min(within, _MOST_REPEATS), min(1 + forms.groups // cost, _MOST_REPEATS), groups
