@@ -233,3 +233,31 @@ def test_calibration(outcome):
     result = model.calibrate(200, random_seed=1, draws=400, chains=1, max_sweeps=1, **QUIET)
     print(result)
     assert result.passed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("outcome", ["advanced", "score", "level"])
+def test_the_weighted_graph_has_the_sweeps_likelihood(outcome):
+    """Integrate each school's effect out of the graph on a grid, at two sets of coefficients."""
+    model = survey(60, 2, 4, outcome, weights="weight", group="school", penalty=5.0)
+    graph, unit, family = model.to_pymc(), model.sample.family.spread, model.sample.family
+    terms = graph.logp([graph["outcome"], graph["group_raw"], *graph.potentials])
+    logp = graph.compile_fn(
+        terms, inputs=graph.value_vars, mode="FAST_COMPILE", on_unused_input="ignore"
+    )
+    z, gaps, found = np.linspace(-6, 6, 31), np.ones(2 * (outcome == "level")), []
+    for slopes in ([0.5, -0.5, 0.3], [-0.2, 0.8, -1.0]):
+        point = {
+            "centred_intercept": family.centre * model.sample.normal,
+            "cutpoint_gaps_log__": np.log(gaps),
+        }
+        point |= {"penalized_coefficients": unit * np.array(slopes), "noise_sd_log__": np.log(unit)}
+        point |= {"group_sd_log__": np.log(0.5 * unit), "group_raw": np.zeros(4)}
+        point = {x.name: np.asarray(point[x.name], float) for x in graph.value_vars}
+        base = logp(point)
+        rises = [
+            [logp(point | {"group_raw": x * school}) - base for x in z] for school in np.eye(4)
+        ]
+        ours = height_and_gradient(model, np.r_[0, gaps, slopes], 0, 0.5)[0]
+        found.append(base + logsumexp(rises, axis=1).sum() - ours)
+    assert found[0] == pytest.approx(found[1], abs=0.002)
