@@ -119,10 +119,11 @@ class InteractionFactorAnalysis(Model[InteractionFit]):
     ) -> None:
         self._reject_unknown(unknown)
         self.data_summary = DataSummary()
-        given = {"student": student, "teacher": teacher, "score": score, "covariates": covariates}
-        given |= {"rank": rank, "family": family, "time": time, "groups": groups, "nested": nested}
-        given |= {"growth": growth, "max_rank": max_rank, "categorical": categorical}
+        given: dict[str, Any] = {"student": student, "teacher": teacher, "score": score}
+        given |= {"covariates": covariates, "categorical": categorical, "growth": growth}
+        given |= {"family": family, "time": time, "groups": groups, "nested": nested}
         given |= {"student_variables": student_variables, "teacher_variables": teacher_variables}
+        given |= {"rank": rank, "max_rank": max_rank}
         reading = read(scores, given, self.data_summary)
         self.tables, self.options = {"scores": reading.frame}, reading.options
         self.book, self.coords = reading.book, reading.book.coords

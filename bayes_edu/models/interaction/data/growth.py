@@ -91,7 +91,7 @@ class Growth:
         columns = [column for column in columns if column in design.sources]
         terms = np.flatnonzero([source in columns for source in design.sources])
         most = min(MOST_TIERS, max(len(sides[1]) // 2, 4))
-        curves = tuple(_Curve.learn(term, covariates[:, term], most) for term in terms)
+        curves = tuple(_Curve.learn(term, covariates[:, term], most) for term in terms.tolist())
         names = [design.names[term] for term in terms]
         for curve in curves:
             names += [f"{design.names[curve.term]}, curve {k + 1}" for k in range(curve.knots.size)]
