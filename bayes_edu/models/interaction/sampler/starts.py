@@ -1,5 +1,8 @@
 """Where a chain starts."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 
 from bayes_edu.inference.sampler import Values
@@ -13,14 +16,6 @@ _PILOT_SWEEPS = 100
 _FAN_LOOKS = 30
 _CLEAR_FAN = 2.5  # in SDs of the test's statistic
 _FAN_MEAN = 2.0  # about the largest that a factor's prior lets its mean be
-_BY_SLOT = (
-    "rank",
-    "factor_scale",
-    "student_raw",
-    "teacher_raw",
-    "student_weights",
-    "teacher_weights",
-)
 
 
 def start(book: Gradebook, data: Data, priors: SweepPriors, rng: np.random.Generator) -> Values:
@@ -73,14 +68,14 @@ def _after_pilot(
     values = _scattered(book, rank + _SPARE_FACTORS, rng)
     state = chain_state(book, data, priors, values)
     sweep(state, data, priors, rng, _PILOT_SWEEPS, True)
-    values = {name: getattr(state, name) for name in values}
+    values = _current(state, values)
     raws, scales = [values[f"{role}_raw"] for role in roles], state.factor_scale
     centres = [raw[1:].mean(axis=1) for raw in raws]
     bases, roots = zip(
         *(np.linalg.qr(raw[1:].T - c) for raw, c in zip(raws, centres, strict=True)), strict=True
     )
     left, sizes, right = np.linalg.svd(roots[0] * scales @ roots[1].T)
-    values["rank"] = np.array(rank)
+    values["rank"] = rank
     values[book.noise_name] = state.noise_sd[0] * rng.uniform(1, 1.5)
     values["factor_scale"] = sizes[:rank] / np.sqrt(len(bases[0]) * len(bases[1]))
     values["intercept"] = state.fixed[0] + scales @ (centres[0] * centres[1])
@@ -98,17 +93,16 @@ def _after_pilot(
 def _with_any_fan(
     book: Gradebook, data: Data, priors: SweepPriors, values: Values, rng: np.random.Generator
 ) -> Values:
-    """Start the first factor as a fan, if some teachers clearly spread students more than others.
+    """Run a pilot, and add a factor if some teachers clearly spread students more than others.
 
     A random factor takes thousands of sweeps to line up with the students' main effects, and is
-    dropped long before. This is a score test of teachers' slopes on those, in an additive pilot.
+    dropped long before. This is a score test of teachers' slopes on those.
     """
-    additive = _scattered(book, 0, rng)
-    state, held = chain_state(book, data, priors, additive), priors._replace(log_rank=np.empty(0))
-    sweep(state, data, held, rng, _PILOT_SWEEPS // 2, True)
+    state = chain_state(book, data, priors, values)
+    sweep(state, data, priors, rng, _PILOT_SWEEPS // 2, True)
     looks = []
     for _ in range(_FAN_LOOKS):
-        sweep(state, data, held, rng, 2, True)
+        sweep(state, data, priors, rng, 2, True)
         level = state.student_scale * state.student_raw[0]
         level += state.trend_scale * state.trend_shape[:, 0] @ state.trend_raw
         spread, level = level.std(), (level - level.mean()) / level.std()
@@ -118,26 +112,38 @@ def _with_any_fan(
     # The share of the information that is lost because the students' effects are uncertain.
     lost = min(shift.var(axis=0).sum() / information.sum(), 0.9)
     chance = 2 * np.sum(information**2) * ((1 - lost) ** 2 + lost * (2 - lost) / _FAN_LOOKS)
-    if not excess > _CLEAR_FAN * np.sqrt(chance):
+    slot = int(state.rank[0])
+    values = _current(state, values)
+    if slot == book.slots or not excess > _CLEAR_FAN * np.sqrt(chance):
         return values
     information *= 1 - lost
     slope_sd = np.sqrt(excess / np.sum(information**2))
     inflation = 1 + slope_sd**2 * information
     slopes = slope_sd * shift.mean(axis=0) / inflation + rng.normal(0, inflation**-0.5)
-    found = {**values, **{name: getattr(state, name) for name in additive if name not in _BY_SLOT}}
-    found["factor_scale"][0] = np.sqrt(slope_sd * spread / _FAN_MEAN)
-    found["student_raw"][:2] = state.student_raw[0], level
-    found["teacher_raw"][:2] = state.teacher_raw[0], _FAN_MEAN + slopes
-    found["teacher_weights"][0, 0] = _FAN_MEAN
-    return found
+    values["rank"] += 1
+    values["factor_scale"][slot] = np.sqrt(slope_sd * spread / _FAN_MEAN)
+    values["student_raw"][slot + 1] = level
+    values["teacher_raw"][slot + 1] = _FAN_MEAN + slopes
+    values["teacher_weights"][slot, 0] = _FAN_MEAN
+    # Until the main effects have made room for it, the factor would be dropped.
+    state = chain_state(book, data, priors, values)
+    sweep(state, data, priors._replace(log_rank=np.empty(0)), rng, _PILOT_SWEEPS // 2, True)
+    return _current(state, values)
+
+
+def _current(state: State, names: Iterable[str]) -> dict[str, Any]:
+    """Return views of a chain's variables, and its rank as a number."""
+    return {name: getattr(state, name) for name in names} | {"rank": int(state.rank[0])}
 
 
 def _slope_likelihoods(state: State, data: Data, level: np.ndarray) -> np.ndarray:
     """Return the precision and the shift of each teacher's slope on these values of students."""
     side, student, starts = state.teachers, data.teachers.partners, data.teachers.starts
+    teacher, used = data.teachers.person[data.teachers.rows], slice(1, state.rank[0] + 1)
+    means = state.student_scale * state.student_raw[0, student] + side.scale * side.raw[0, teacher]
+    products = state.student_raw[used, student] * side.raw[used, teacher]
     residuals = (
-        side.adjusted - state.intercept - state.student_scale * state.student_raw[0, student]
+        side.adjusted - state.intercept - means - state.factor_scale[: state.rank[0]] @ products
     )
-    residuals -= np.repeat(side.scale * side.raw[0], np.diff(starts))
     weights = side.precisions * level[student] / state.noise_sd**2
     return np.add.reduceat(weights * [level[student], residuals], starts[:-1], axis=1)
