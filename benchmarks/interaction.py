@@ -21,12 +21,13 @@ def school(students, teachers, observed, seed):
     return be.datasets.school_scores(students, teachers, observed, random_seed=seed)
 
 
-def ours(scores, seed, **options):
-    return time_fit(lambda: be.InteractionFactorAnalysis(scores, rank=RANK), seed, **options)
+def ours(scores, seed, rank=RANK, family="normal", **options):
+    model = partial(be.InteractionFactorAnalysis, scores, rank=rank, family=family)
+    return time_fit(model, seed, **options)
 
 
-def chosen_rank(scores, seed):
-    return time_fit(lambda: be.InteractionFactorAnalysis(scores), seed)
+chosen_rank = partial(ours, rank=None)
+new_fixed, new_default = (partial(ours, rank=rank, family="auto") for rank in (RANK, None))
 
 
 def codes(scores):
@@ -109,6 +110,9 @@ WORKLOADS = [
     # NUTS cannot choose a rank, so the peer is told the true one.
     Workload("School, choosing the rank", "plain PyMC", 10, dense, chosen_rank, plain_pymc),
     Workload("Sparse school, choosing the rank", "plain PyMC", 10, thin, chosen_rank, plain_pymc),
+    Workload("School, default family, rank 3", "plain PyMC", 100, dense, new_fixed, plain_pymc),
+    Workload("School, all defaults", "plain PyMC", 30, dense, new_default, plain_pymc),
+    Workload("Sparse school, all defaults", "plain PyMC", 10, thin, new_default, plain_pymc),
 ]
 
 
