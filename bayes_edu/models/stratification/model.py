@@ -154,7 +154,7 @@ class LatentPrincipalStratification(Model[StratificationFit]):
             roster, scores.rename(outcome), options, arms, treated_label
         )
         for role in ("covariates", "categorical"):
-            options[role] = [column for column in options[role] if column in frame]
+            options[role] = [column for column in options[role] or () if column in frame]
         wide = item is None or not {item, response} & {*responses.columns, *responses.index.names}
         ids, arm = frame[student], arms.read(Table(frame, "students"))
         worked = clean_logs(logs, ids, arm, options, wide, mastered_label)

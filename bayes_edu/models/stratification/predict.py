@@ -25,7 +25,8 @@ _POINTS = 5
 def over_normal(function: Callable[[float], np.ndarray]) -> np.ndarray:
     """Average a function of a standard normal value, by Gauss and Hermite's rule."""
     nodes, weights = hermegauss(_POINTS)
-    return sum(w * function(x) for x, w in zip(nodes, weights / weights.sum(), strict=True))
+    total = sum(w * function(x) for x, w in zip(nodes, weights, strict=True))
+    return total / weights.sum()
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -122,7 +123,7 @@ def population(spec: Specification, pooled_sd: float, draws: xr.Dataset) -> xr.D
     results.update(draws[["item_difficulty", "sample_trait_sd", "sample_trait_iqr"]])
     for name in SLOPES if trial.several else ():
         results[name] = results[name].rename(logged_arm="arm").reindex(arm=results["arm"])
-    slope = xr.ones_like(draws["item_difficulty"])
+    slope: Any = xr.ones_like(draws["item_difficulty"])
     if spec.two_parameter:
         raw, sizes = draws["log_discrimination_raw"], np.diff(trial.first_item)
         centres = np.add.reduceat(raw.to_numpy(), trial.first_item[:-1], axis=-1) / sizes

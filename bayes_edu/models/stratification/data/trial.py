@@ -180,7 +180,7 @@ class Trial:
                     "a randomization block. If it was the unit of randomization, list it in groups."
                 )
             why = "they say little about the effect"
-            summary.note("Blocks without outcomes from both arms", np.sum(~mixed), why)
+            summary.note("Blocks without outcomes from both arms", int(np.sum(~mixed)), why)
         for first, second in combinations([*self.groups, *filter(None, [self.block])], 2):
             if len(first) == len(second) and first.holds_constant(second.index).all():
                 what = f"Levels shared by {first.column} and {second.column}"
@@ -193,8 +193,8 @@ class Trial:
         member = self.arm[:, None] == np.arange(len(self.names))
         member = member - member.mean(axis=0)
         weights = np.linalg.lstsq(x.T @ x, x.T @ member)[0]
-        for arm in np.flatnonzero(np.var(member - x @ weights, axis=0) < 1e-6 * member.var(axis=0)):
-            column = self.design.sources[np.abs(weights[:, arm]).argmax()]
+        for z in np.flatnonzero(np.var(member - x @ weights, axis=0) < 1e-6 * member.var(axis=0)):
+            column = self.design.sources[np.abs(weights[:, z]).argmax()]
             raise DataError(
                 f"The covariate {column!r}, alone or with others, repeats the treatment. Leave it "
                 "out or, if it was the unit of randomization, list it in groups."

@@ -68,9 +68,10 @@ def _priors(spec: Specification, priors: Priors) -> SweepPriors:
         return scale_prior(priors[name], spec.family.spread * (name == "outcome_sd"))
 
     values: dict[str, Any] = {x: scale(x) if x.endswith("_sd") else sd(x) for x in Beliefs._fields}
+    values["intercept_mean"] = priors["intercept"]["mu"]
     of_items = sd("difficulty_mean"), sd("log_discrimination_raw")
     return SweepPriors(
-        Beliefs(**values | {"intercept_mean": priors["intercept"]["mu"]}),
+        Beliefs(**values),
         ItemPriors(*of_items, scale("difficulty_sd"), scale("threshold_gap")),
     )
 
