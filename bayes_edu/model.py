@@ -160,9 +160,9 @@ class Model[F: "Fit"](ReturnsResults, ABC):
     def _methods(self) -> str:
         """Describe the model with these options, for a paper's methods section."""
 
+    @abstractmethod
     def classical(self) -> Any:
         """Return the classical analysis of the same data."""
-        raise NotImplementedError
 
     # What every model gets.
 

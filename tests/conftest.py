@@ -21,3 +21,15 @@ def real_data():
     if not folder.is_dir():
         pytest.skip(f"no real data at {folder}; set BAYES_EDU_DATA")
     return folder
+
+
+# Each process compiles the samplers that it runs, so a model's tests keep to one of the two.
+_SECOND_PROCESS = ("cca", "latent_block", "stratification", "tests/blocks")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if not (item.get_closest_marker("slow") or item.get_closest_marker("docs")):
+            second = any(word in item.nodeid for word in _SECOND_PROCESS)
+            item.add_marker(pytest.mark.xdist_group("second" if second else "first"))
