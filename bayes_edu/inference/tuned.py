@@ -37,6 +37,7 @@ def sample_tuned(
     """
     cap = settings.max_sweeps or sampler.max_sweeps
     sweeps, tuning_sweeps = min(sampler.sweeps, cap), math.ceil(sampler.warmup / _TUNING_STEPS)
+    blocks: list[np.ndarray] = []
 
     def judge() -> tuple[xr.Dataset, Diagnostics]:
         draws = chains.draws(np.concatenate(blocks))
@@ -46,7 +47,7 @@ def sample_tuned(
     pool = ThreadPoolExecutor(min(settings.cores, settings.chains))
     with fit_progress(settings.progressbar) as progress, pool:
         progress.plan(_TUNING_STEPS * tuning_sweeps + settings.draws * sweeps, "Sampling")
-        chains, blocks = Chains(sampler, settings, pool), []
+        chains = Chains(sampler, settings, pool)
         for _ in _advance(chains, range(_TUNING_STEPS), tuning_sweeps, True, progress):
             pass
         while True:

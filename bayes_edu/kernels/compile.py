@@ -42,7 +42,7 @@ def kernel_in_place[F: Callable[..., Any]](function: F) -> F:
 
 def _compile[F: Callable[..., Any]](function: F, options: dict[str, Any]) -> F:
     folder = cache_folder(Path(inspect.getfile(function)))
-    dispatchers = []  # made on first use, so that an import writes nothing
+    dispatchers: list[Any] = []  # made on first use, so that an import writes nothing
 
     def dispatcher() -> Any:
         if not dispatchers:

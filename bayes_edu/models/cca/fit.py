@@ -207,7 +207,7 @@ class CCAFit(Fit["ProbabilisticCCA"], Pairs):
         """
         idata = super().extend(group, draws)
         if group == "log_likelihood":
-            totals = idata[group]["answers"]
+            totals = idata[group].to_dataset()["answers"]
             split = by_answer(self.model.forms, totals, self.raw.sel(draw=totals["draw"]))
             idata[group] = split.to_dataset()
         return idata
