@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from scipy.special import expit
 
 import bayes_edu as be
@@ -282,6 +284,23 @@ def test_weights_do_not_win_a_comparison():
     data["w"], columns = np.random.default_rng(0).lognormal(0, 1, 300), list(data.columns[1:])
     fits = {str(w): Logit(data, predictors=columns, weights=w).fit(**QUICK) for w in ("w", None)}
     assert np.ptp(be.compare(fits)["elpd"]) < 10
+
+
+def test_prior_sensitivity_scales_the_weighted_likelihood():
+    data = be.datasets.student_survey(300, 4, 2)
+    columns, weights = list(data.columns[1:]), np.random.default_rng(0).lognormal(0, 1.5, 300)
+    fit = Logit(data.assign(w=weights), predictors=columns, weights="w").fit(**QUICK)
+    draws = fit.idata.posterior.to_dataset()[["intercept", "coefficients"]]
+    answers = data[draws["predictor"].to_numpy()].to_numpy()
+    log_odds = (
+        draws["intercept"].to_numpy()[..., None] + draws["coefficients"].to_numpy() @ answers.T
+    )
+    terms = np.log(expit((2 * data["advanced"].to_numpy() - 1) * log_odds))
+    total = draws["intercept"].copy(data=terms @ weights * weights.sum() / (weights @ weights))
+    tree = xr.DataTree.from_dict({"posterior": draws, "log_likelihood": total.to_dataset(name="y")})
+    expected = az.psense(tree, group="likelihood")["coefficients"]
+    found = fit.prior_sensitivity().table["likelihood"].filter(like="coefficients")
+    np.testing.assert_allclose(found, expected, rtol=1e-3)
 
 
 def test_standard_errors_of_held_out_measures_match_their_spread():
