@@ -84,7 +84,8 @@ def test_thread_pools_that_load_after_a_first_fit_are_limited():
 def test_a_seed_gives_the_same_draws_from_a_fresh_and_from_a_cached_sampler(tmp_path):
     code = (
         "from bayes_edu.models.elastic_net.example import example\n"
-        "print(example().fit(random_seed=1, progressbar=False).raw['penalty'].values.tolist())"
+        "fit = example().plausible_value(0).fit(random_seed=1, progressbar=False)\n"
+        "print(fit.raw['penalty'].values.tolist())"
     )
     # Bounds checks would stop sums from being reordered, which is what could differ.
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_BOUNDSCHECK": "0"}

@@ -90,9 +90,9 @@ def test_true_leaves_labels_that_are_already_nested():
 
 
 def test_stored_tables_are_not_refused():
-    data = table(restarting([3] * 30))
-    data.frame.attrs["checked"] = ["school", "class"]
-    assert Nesting.learn(data, ["school", "class"]).parents["class"] is None
+    frame = table(restarting([3] * 30)).frame
+    frame.attrs["checked"] = ["school", "class"]
+    assert Nesting.learn(Table(frame, "data"), ["school", "class"]).parents["class"] is None
 
 
 @pytest.mark.parametrize(

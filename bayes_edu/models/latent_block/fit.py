@@ -157,7 +157,7 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
         self,
         draws: int | None = None,
         max_sweeps: int | None = None,
-        progressbar: bool | None = None,
+        progressbar: bool = True,
     ) -> CheckResult:
         """Estimate the posterior probability of each pair of occupied sizes, in a run of its own.
 
@@ -165,16 +165,18 @@ class LatentBlockFit(Fit["LatentBlockModel"]):
 
         Parameters
         ----------
-        draws, max_sweeps, progressbar
+        draws, max_sweeps
             As in ``fit``, and by default as they were there.
+        progressbar
+            Whether to show progress.
         """
-        settings = replace(self.settings, cores=self.settings.usable_cores)
+        settings = replace(
+            self.settings, cores=self.settings.usable_cores, progressbar=bool(progressbar)
+        )
         if draws is not None:
             settings = replace(settings, draws=whole_number("draws", draws, least=4))
         if max_sweeps is not None:
             settings = replace(settings, max_sweeps=whole_number("max_sweeps", max_sweeps))
-        if progressbar is not None:
-            settings = replace(settings, progressbar=bool(progressbar))
         return size_probabilities(self.model._reopened(), self.partition().sizes, settings)
 
     def blocks(self, prob: float = PROB, categories: bool = False) -> pd.DataFrame:

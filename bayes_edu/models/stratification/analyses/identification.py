@@ -13,13 +13,13 @@ import xarray as xr
 from scipy.special import chdtrc
 
 from bayes_edu.checks.result import CheckResult
+from bayes_edu.inference.draws import spaced
 from bayes_edu.models.stratification.data.specification import Specification
 from bayes_edu.models.stratification.data.trial import Trial
 from bayes_edu.models.stratification.plots import prior_plot
 from bayes_edu.models.stratification.predict import LatentOutcomes
 from bayes_edu.models.stratification.quantities import (
     columns_of,
-    last_draw,
     mean_slope,
     of_arm,
     stacked,
@@ -27,6 +27,7 @@ from bayes_edu.models.stratification.quantities import (
 from bayes_edu.priors import Priors
 
 _LEAST = {"trait_r2": 0.05, "trait_signal": 10.0, "prior_sd_ratio": 0.8, "proportionality_p": 0.01}
+_LATENT_DRAWS = 12
 _MOST = {"prior_shift": 0.5}
 _MEANINGS = {
     "trait_r2": "share of the trait's variance that covariates predict",
@@ -101,6 +102,18 @@ def _proportionality(trial: Trial, draws: xr.Dataset, outcome: np.ndarray, treat
     return float(chdtrc(mean.size - 1, max(left @ precision @ left, 0)))
 
 
+def _latent_outcomes(spec: Specification, raw: xr.Dataset, outcome: np.ndarray) -> list[np.ndarray]:
+    """Return the outcome on the latent scale, since a bounded one would flatten one arm's slopes.
+
+    That scale differs between draws, so a verdict rests on several.
+    """
+    some = spaced(raw, _LATENT_DRAWS)
+    places = np.ndindex(some.sizes["chain"], some.sizes["draw"])
+    draws = (some.isel(chain=[chain], draw=[draw]) for chain, draw in places)
+    latents = (LatentOutcomes.of(spec, draw, outcome) for draw in draws)
+    return [(latent.mean + latent.sd * latent.residual)[0] for latent in latents]
+
+
 def _verdict(table: pd.DataFrame) -> str:
     value, fine = table["value"], table["fine"]
     predicted = f"covariates predict {value['trait_r2']:.0%} of the trait's variance"
@@ -148,9 +161,7 @@ def identification(
     ``draws`` are the reported quantities, with ``sample_trait_sd``.
     """
     trial, tables, slopes = spec.trial, {}, {}
-    if not spec.family.plain:  # a bounded scale would flatten one arm's coefficients
-        latent = LatentOutcomes.of(spec, last_draw(raw), outcome)
-        outcome = (latent.mean + latent.sd * latent.residual)[0]
+    outcomes = [outcome] if spec.family.plain else _latent_outcomes(spec, raw, outcome)
     # With many covariates, chance alone would pass the usual limit.
     signal = max(_LEAST["trait_signal"], 2.33 * np.sqrt(2 * len(trial.design.names)))
     limits = _LEAST | _MOST | {"trait_signal": signal}
@@ -164,7 +175,9 @@ def identification(
         values = _strength(trial, own) | {
             "prior_sd_ratio": np.sqrt(weights @ (slope - mean) ** 2) / sd,
             "prior_shift": abs(mean - slope.mean()) / sd,
-            "proportionality_p": _proportionality(trial, own, outcome, arm),
+            "proportionality_p": np.median(
+                [_proportionality(trial, own, y, arm) for y in outcomes]
+            ),
         }
         table = pd.DataFrame({"value": values, "limit": limits}).loc[list(_MEANINGS)]
         beyond = (table["value"] - table["limit"]) * np.where(table.index.isin(_MOST), 1, -1)
