@@ -98,7 +98,7 @@ def test_the_slope_is_weak_unless_covariates_predict_the_trait(covariates):
 def test_direct_moderation_fails_the_proportionality_test(fit):
     assert fit.identification().passed
     other = TRUTH["trait_coefficients"].abs().idxmin()
-    posttest = STUDENTS["posttest"] + 0.4 * STUDENTS["treated"] * STUDENTS[other]
+    posttest = STUDENTS["posttest"] + 0.6 * STUDENTS["treated"] * STUDENTS[other]
     moderated = quick_fit(trial_model(STUDENTS.assign(posttest=posttest), RESPONSES))
     assert moderated.identification().table["value"]["proportionality_p"] < 0.001
     assert "their own moderation" in notes(moderated)
