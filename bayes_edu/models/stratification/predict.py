@@ -26,7 +26,7 @@ def over_normal(function: Callable[[float], np.ndarray]) -> np.ndarray:
     """Average a function of a standard normal value, by Gauss and Hermite's rule."""
     nodes, weights = hermegauss(_POINTS)
     total = sum(w * function(x) for x, w in zip(nodes, weights, strict=True))
-    return total / weights.sum()
+    return np.asarray(total / weights.sum())
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def _switches(design: Design) -> list[np.ndarray]:
     for term in np.flatnonzero(np.isfinite(design.pairs[:, 0])):
         name = design.names[term]
         sets.setdefault((design.sources[term],) if name in design.contrasts else name, []).append(
-            term
+            int(term)
         )
     return [np.array(terms) for terms in sets.values()]
 

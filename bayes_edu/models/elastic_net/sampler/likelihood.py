@@ -43,7 +43,7 @@ def log_likelihood(layout: Layout, integrand: Integrand) -> float:
     """Return the log likelihood, less the terms that hold only the noise's SD or the gaps."""
     total = 0.0
     for block in range(layout.block_rows.size - 1):
-        total += _score(block, layout, integrand, np.int64(HEIGHT))
+        total += _score(block, layout, integrand, np.int64(HEIGHT))  # type: ignore[arg-type]
     return total
 
 

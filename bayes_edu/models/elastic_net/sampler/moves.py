@@ -41,7 +41,8 @@ def plan_moves(learnt: list[int], places: Places) -> Plan:
 def _steering(layout: Layout, mode: Point, metric: Metric) -> Steering:
     """Split the terms' part in the outermost groups' means into independent combinations."""
     if not mode.effects:
-        return Steering(*np.empty((2, 0, 1)), *np.empty((3, 0)), 1.0, 1.0)
+        matrix, vector = np.empty((0, 1)), np.empty(0)
+        return Steering(matrix, matrix, vector, vector, vector, 1.0, 1.0)
     working = Working(layout, len(mode.effects) == 2)
     root, residuals = working.linearize(mode)
     effects, shares, falls = (x[-1] for x in working.best_effects(residuals, root, mode.scales))

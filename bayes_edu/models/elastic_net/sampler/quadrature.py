@@ -157,7 +157,7 @@ def _conditional(
     """Return the log density and slope of a unit's effect given u, or the cluster's for unit -1."""
     rows, clusters, outer, inner, work = integrand
     if unit < 0:
-        return _over_units(cluster, x, integrand, np.bool_(False))
+        return _over_units(cluster, x, integrand, np.bool_(False))  # type: ignore[arg-type]
     start, end = clusters.first_row[unit], clusters.first_row[unit + 1]
     height, slope = height_and_slope(rows, start, end, outer * u + inner * x, work.at_node)
     return height - x**2 / 2, inner * slope - x
@@ -201,7 +201,7 @@ def draw_effects(
         sd = _find_modes(cluster, integrand)
         u = mode = work.cluster_modes[cluster]
         if integrand.outer_sd > 0:
-            u = _draw_effect(mode, sd, cluster, np.int64(-1), u, integrand, rng)
+            u = _draw_effect(mode, sd, cluster, np.int64(-1), u, integrand, rng)  # type: ignore[arg-type]
         of_clusters[cluster] = u
         for c in range(clusters.first_unit[cluster], clusters.first_unit[cluster + 1]):
             centre = work.unit_modes[c] + work.follows[c] * (u - mode)

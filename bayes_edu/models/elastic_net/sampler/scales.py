@@ -148,9 +148,8 @@ def update_scale(
         if count and (trials > 0 if curved else not trials):
             for j in range(position.size):
                 change[j] = (position[j] - curved * before[j]) * follows[j]
-            evaluate(
-                change, layout, integrand_at(part, scales, layout, work), np.int64(NOTHING), old[:0]
-            )
+            integrand = integrand_at(part, scales, layout, work)
+            evaluate(change, layout, integrand, np.int64(NOTHING), old[:0])  # type: ignore[arg-type]
         if trials and in_likelihood:
             factor = 1.0 if curved else stretch - 1
             for i in range(part.size):
