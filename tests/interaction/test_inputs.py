@@ -148,3 +148,9 @@ def test_a_code_for_missing_is_refused_unless_it_is_real():
         build(scores)
     scores.attrs["checked"] = ["score"]
     assert build(scores)._rebuilt().observed["score"].min() == -99
+
+
+def test_a_covariate_that_repeats_another_is_dropped_and_named():
+    model = build(SCORES.assign(age=SCORES["grade"] + 5), covariates=["grade", "age"])
+    assert model.book.design.names == model._rebuilt().book.design.names == ["grade"]
+    assert "Column age dropped: 1 (it repeats grade)" in repr(model.data_summary)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_edu.data.design import Design, read_predictors
+from bayes_edu.data.design import Design, copies, read_predictors
 from bayes_edu.data.labels import locate
 from bayes_edu.data.nesting import Nesting
 from bayes_edu.data.summary import DataSummary
@@ -44,6 +44,14 @@ def read(scores: Any, given: Mapping[str, Any], summary: DataSummary) -> Reading
         raise DataError("time takes the name of a column, or False for no time.")
     covariates = list(dict.fromkeys([*times, *options["covariates"]]))
     frame, ids, nesting, labels = _clean(scores, options, times, covariates, summary)
+    kept = Table(scores, "scores").checked | set(column_list("growth", given["growth"]))
+    kept |= {*options["student_variables"], *options["teacher_variables"]}
+    for copy, original in copies(frame[covariates]).items():
+        if copy not in kept:
+            summary.note(f"Column {copy} dropped", 1, f"it repeats {original}")
+            covariates.remove(copy)
+            for role in ("covariates", "categorical"):
+                options[role] = [column for column in options[role] if column != copy]
     values = frame[options["score"]].to_numpy()
     family = choose_family(given["family"], values, labels, summary, ("teacher", "student"))
     if len(family.levels) == 2:  # a few passes and fails say nothing of a student's own noise
