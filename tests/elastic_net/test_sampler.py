@@ -208,6 +208,8 @@ WEIGHTED = {"weights": "weight", "group": "school"}
 AGAINST_NUTS = {
     "learnt mixing": {"mixing": None},
     "lasso with groups": {"mixing": 1, "group": "school", "unpenalized": ["confidence_1"]},
+    "a score": {"outcome": "score", "group": "school"},
+    "ordered levels": {"outcome": "level", "group": "school"},
     "weighted groups": WEIGHTED,
     "weighted score, nested": WEIGHTED | NESTED | {"outcome": "score"},
     "weighted levels, crossed": WEIGHTED | CROSSED | {"outcome": "level"},

@@ -126,7 +126,7 @@ class Working:
             terms = -(((layout.outcomes - predictor) / point.scales[NOISE_SD]) ** 2) / 2
         else:
             terms = log_expit((2 * layout.outcomes - 1) * predictor)
-        total = self.powers @ terms + layout.level_counts @ np.log(-np.expm1(-gaps))
+        total = self.powers @ terms + _level_counts(layout) @ np.log(-np.expm1(-gaps))
         for (scale, _, powers), effects in zip(self.levels, point.effects, strict=True):
             total -= powers @ (effects / point.scales[scale]) ** 2 / 2
         return total - np.sum(((point.coefficients - mean) / sd) ** 2) / 2
@@ -143,6 +143,11 @@ def _spectrum(root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values, vectors @ root / np.sqrt(values)[:, None] if wide else vectors
 
 
+def _level_counts(layout: Layout) -> np.ndarray:
+    """Count a level that nobody reached as one student's, or its gap's mode would be 0."""
+    return np.where(layout.level_counts > 0, layout.level_counts, 1.0)
+
+
 def _newton_step(
     working: Working, point: Point, mean: np.ndarray, sd: np.ndarray
 ) -> tuple[Point, np.ndarray, np.ndarray, list[np.ndarray]]:
@@ -153,7 +158,7 @@ def _newton_step(
     force = working.whiten(residuals[:, None], root, scales)[:, 0].astype(np.float32) @ terms
     force = force - (point.coefficients - mean) / sd**2
     if (gaps := np.arange(layout.places.log_gaps, layout.places.penalized)).size:
-        odds, counts = 1 / np.expm1(point.coefficients[gaps]), layout.level_counts
+        odds, counts = 1 / np.expm1(point.coefficients[gaps]), _level_counts(layout)
         force[gaps] += counts * odds
         rows = (gaps[:, None] == np.arange(sd.size)) * np.sqrt(counts * odds * (1 + odds))[:, None]
         terms = np.vstack([terms, rows.astype(np.float32)])

@@ -25,6 +25,7 @@ _NODES, _MASSES = np.hstack(
 ).copy()  # contiguous, or Numba could not cache them
 _LOG_MASSES = np.log(_MASSES / np.sqrt(2 * np.pi)) + _NODES**2 / 2
 _CLOSE_ENOUGH = 0.2  # a Newton step in log odds, which leaves an error of about its square
+_PATIENCE = 20  # refusals, which tangents near the mode all but never reach
 
 
 class Work(NamedTuple):
@@ -182,13 +183,34 @@ def _draw_effect(
         if min(rise, -fall) * sd > 0.2:
             break
         sd *= 2
-    peak = (high - low + rise * left - fall * right) / (rise - fall)
+    rising, falling, refused = (left, low, rise), (right, high, fall), 0
     while True:
-        drop = rng.standard_exponential()
+        peak, top, area = _envelope(rising, falling)
+        rise, fall, drop = rising[2], falling[2], rng.standard_exponential()
         x = peak - drop / (rise if rng.random() * (rise - fall) < -fall else fall)
-        level = low + rise * (peak - left) - drop - rng.standard_exponential()
-        if not _conditional(x, cluster, unit, u, integrand)[0] < level:
+        level = top - drop - rng.standard_exponential()
+        height, slope = _conditional(x, cluster, unit, u, integrand)
+        if not height < level:
             return x
+        # Tangents far from the mode would refuse for ever, so refused points take their place.
+        refused, tangent = refused + 1, (x, height, slope)
+        closer = (tangent, falling) if slope > 0 else (rising, tangent)
+        if refused > _PATIENCE and _envelope(closer[0], closer[1])[2] < area:
+            rising, falling = closer
+
+
+@kernel
+def _envelope(
+    rising: tuple[float, float, float], falling: tuple[float, float, float]
+) -> tuple[float, float, float]:
+    """Return where two tangents meet, how high, and the log of the area under their exponential.
+
+    A tangent is a point, and the log density and its slope there.
+    """
+    (left, low, rise), (right, high, fall) = rising, falling
+    peak = (high - low + rise * left - fall * right) / (rise - fall)
+    top = low + rise * (peak - left)
+    return peak, top, top + np.log(1 / rise - 1 / fall)
 
 
 @kernel
