@@ -9,6 +9,7 @@ from bayes_edu.kernels.slicing import open_window, shrink
 
 WINDOW = 3.0
 _LEAST_SHARE = 1e-5
+_RUN = 12
 
 
 class ScalePrior(NamedTuple):
@@ -79,9 +80,27 @@ def draw_part_sd(sd: float, prior: ScalePrior, sets: np.ndarray, rng: np.random.
     A row of ``sets`` is the count, the sum of squares, and then ``base`` and ``multiple``, for
     values whose variance is base + multiple sd^2.
     """
-    current = np.log(sd)
-    height = _part_density(current, prior, sets) - rng.standard_exponential()
-    window = open_window(current, WINDOW, -np.inf, np.inf, rng)
-    while not (window.closed or _part_density(window.trial, prior, sets) > height):
-        window = shrink(window, rng)
-    return np.exp(window.trial)
+    # Ordered overrelaxation (Neal 1998): the SD takes a random place in a run of slice moves, and
+    # then the value of the opposite rank. The values that have it hold it back about half as much.
+    run, place = np.empty(_RUN), int(rng.random() * _RUN)
+    run[0] = np.log(sd)
+    for k in range(1, _RUN):
+        current = run[0 if k == place + 1 else k - 1]
+        height = _part_density(current, prior, sets) - rng.standard_exponential()
+        window = open_window(current, WINDOW, -np.inf, np.inf, rng)
+        while not (window.closed or _part_density(window.trial, prior, sets) > height):
+            window = shrink(window, rng)
+        run[k] = window.trial
+    opposite = _RUN - 1 - _rank(run, 0)
+    for k in range(_RUN):
+        if _rank(run, k) == opposite:
+            return np.exp(run[k])
+    return sd
+
+
+@kernel
+def _rank(values: np.ndarray, place: int) -> int:
+    below = 0
+    for value in values:
+        below += value < values[place]
+    return below

@@ -28,8 +28,8 @@ def _newton(value: float, gradient: float, curvature: float) -> tuple[float, flo
 @kernel
 def t_ratio(there: float, back: float, scales: float, dimensions: int) -> float:
     """Return the log proposal ratio, given squared distances and forward over backward scale."""
-    power = 0.5 * (_DEGREES + dimensions)
-    return power * np.log((_DEGREES + there) / (_DEGREES + back)) + np.log(scales)
+    densities = ((_DEGREES + there) / (_DEGREES + back)) ** (_DEGREES + dimensions)
+    return np.log(densities * scales**2) / 2
 
 
 @kernel

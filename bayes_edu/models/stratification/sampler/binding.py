@@ -11,7 +11,7 @@ from bayes_edu.blocks.items import ItemPriors, Items, arrange
 from bayes_edu.blocks.scales import ScalePrior, scale_prior
 from bayes_edu.inference.sampler import Dims, Sampler, Values
 from bayes_edu.models.stratification.data.specification import Specification
-from bayes_edu.models.stratification.sampler.state import Beliefs, State, Students
+from bayes_edu.models.stratification.sampler.state import Beliefs, State, Students, refresh
 from bayes_edu.models.stratification.sampler.sweep import Chain, Data, SweepPriors, sweep
 from bayes_edu.priors import Priors
 
@@ -99,6 +99,7 @@ def _chain(spec: Specification, data: Data, values: Values) -> Chain:
     family = None if data.scores is None else spec.family.state(values, data.scores)
     fields |= {name: getattr(family, name) for name in spec.family.free}
     state = State(*(fields[name] for name in State._fields))
+    refresh(state, data.students)
     return Chain(state=state, items=items, family=family, **fields)
 
 

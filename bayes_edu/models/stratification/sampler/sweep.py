@@ -21,7 +21,7 @@ from bayes_edu.models.stratification.sampler.regressions import (
     update_trait_regression,
 )
 from bayes_edu.models.stratification.sampler.spreads import update_residual_sds
-from bayes_edu.models.stratification.sampler.state import Beliefs, Students, refresh
+from bayes_edu.models.stratification.sampler.state import Beliefs, Students
 from bayes_edu.models.stratification.sampler.summaries import bin_latent_means, describe
 from bayes_edu.models.stratification.sampler.traits import (
     draw_unmeasured_traits,
@@ -68,7 +68,6 @@ def sweep(
     This is plain Python so that only the updates in use are compiled, and each of them once.
     """
     state, students, beliefs = chain.state, data.students, priors.beliefs
-    refresh(state, students)
     for _ in range(sweeps):
         if data.pass_mark:
             trade_slopes(state, students, beliefs, data.outcome, data.pass_mark, rng)
