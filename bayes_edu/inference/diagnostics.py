@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayes_edu.errors import listing
 from bayes_edu.inference.draws import flatten
-from bayes_edu.inference.mixing import ess_and_rhat, tail_ess
+from bayes_edu.inference.mixing import mixing_of
 from bayes_edu.output.tables import html_text
 
 MAX_RHAT = 1.01
@@ -119,11 +119,9 @@ class Diagnostics:
         return html_text(repr(self))
 
 
-def mixing_table(draws: xr.Dataset) -> pd.DataFrame:
+def mixing_table(draws: xr.Dataset, cores: int = 1) -> pd.DataFrame:
     """Return bulk ESS, tail ESS and R-hat for each scalar that is not one finite constant."""
     names, values = flatten(draws)
     varies = ~(np.isfinite(values[:, 0, 0]) & (values == values[:, :1, :1]).all(axis=(1, 2)))
-    values = values[varies]
-    ess, rhat = ess_and_rhat(values)
-    columns = {"ess": ess, "ess_tail": tail_ess(values), "r_hat": rhat}
-    return pd.DataFrame(columns, index=pd.Index(names)[varies])
+    found = mixing_of(values[varies], cores).T
+    return pd.DataFrame(found, pd.Index(names)[varies], ["ess", "ess_tail", "r_hat"])

@@ -3,6 +3,8 @@
 ArviZ loops over scalars in Python, which takes longer than most of our fits.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -12,43 +14,45 @@ from bayes_edu.kernels.linalg import dot
 _TAILS = (0.05, 0.95)  # the ends of the default intervals
 
 
-def ess_and_rhat(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return bulk ESS and R-hat of draws shaped (scalar, chain, draw); NaN where undefined."""
+def mixing_of(values: np.ndarray, cores: int = 1) -> np.ndarray:
+    """Return bulk ESS, tail ESS and R-hat of draws shaped (scalar, chain, draw); NaN if undefined.
+
+    The tail ESS is the lesser of those of the 5% and 95% quantiles.
+    """
     scalars, chains, draws = values.shape
-    ess, rhat = np.full((2, scalars), np.nan)
-    half = draws // 2
+    result, half = np.full((3, scalars), np.nan), draws // 2
     if half < 2:
-        return ess, rhat
+        return result
     size = 2 * chains * half
     # Tied values share their average rank, so ranks come in half steps.
     scores = ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
-    for scalar in np.flatnonzero(np.isfinite(values).all(axis=(1, 2))):
-        split = np.concatenate([values[scalar, :, :half], values[scalar, :, -half:]], axis=None)
-        ess[scalar], rhat[scalar] = _diagnose(split, split.argsort(), scores, half)
-    return ess, rhat
 
+    def diagnose(some: np.ndarray) -> None:
+        for scalar in some:
+            split = np.concatenate([values[scalar, :, :half], values[scalar, :, -half:]], axis=None)
+            order = split.argsort()
+            # Splitting leaves out the middle of an odd number of draws, but quantiles do not.
+            ordered = np.sort(values[scalar], axis=None) if draws % 2 else split[order]
+            result[:, scalar] = _diagnose(split, order, ordered, scores, half)
 
-def tail_ess(values: np.ndarray) -> np.ndarray:
-    """Return the lesser ESS of the 5% and 95% quantiles of draws shaped (scalar, chain, draw)."""
-    ess, half = np.full(len(values), np.nan), values.shape[2] // 2
-    finite = np.flatnonzero(np.isfinite(values).all(axis=(1, 2)))
-    if half < 2 or not finite.size:
-        return ess
-    # Sorting contiguous rows is several times faster than np.quantile.
-    ordered = np.sort(values[finite].reshape(finite.size, -1))
-    places = np.array(_TAILS) * (ordered.shape[1] - 1)
-    below, above = ordered[:, places.astype(int)], ordered[:, np.ceil(places).astype(int)]
-    for scalar, ends in zip(finite, below + places % 1 * (above - below), strict=True):
-        split = np.concatenate([values[scalar, :, :half], values[scalar, :, -half:]])
-        ess[scalar] = min(_share_ess((split <= end).astype(float)) for end in ends)
-    return ess
+    with ThreadPoolExecutor(cores) as pool:
+        finite = np.flatnonzero(np.isfinite(values).all(axis=(1, 2)))
+        list(pool.map(diagnose, np.array_split(finite, cores)))
+    return result
 
 
 @kernel
-def _share_ess(below: np.ndarray) -> float:
-    """Return the ESS of the mean of zeros and ones, which has no error if they never vary."""
-    within, total = _centre(below)
-    return _ess(below, within, total) if total > 1e-12 else below.size
+def _tail_ess(values: np.ndarray, ordered: np.ndarray, length: int) -> float:
+    least, below = np.inf, np.empty(values.size)
+    for tail in _TAILS:
+        # An interpolated quantile has the same draws at or below it as the lower of its two.
+        end = ordered[int(tail * (ordered.size - 1))]
+        for i in range(values.size):
+            below[i] = values[i] <= end
+        chains = below.reshape(-1, length)
+        within, total = _centre(chains)
+        least = min(least, _ess(chains, within, total) if total > 1e-12 else values.size)
+    return least
 
 
 @kernel
@@ -60,8 +64,8 @@ def _ess(chains: np.ndarray, within: float, total: float) -> float:
 
 @kernel
 def _diagnose(
-    values: np.ndarray, order: np.ndarray, scores: np.ndarray, length: int
-) -> tuple[float, float]:
+    values: np.ndarray, order: np.ndarray, ordered: np.ndarray, scores: np.ndarray, length: int
+) -> tuple[float, float, float]:
     size = values.size
     bulk = _normalize(values, order, scores, length)
     median = (values[order[(size - 1) // 2]] + values[order[size // 2]]) / 2
@@ -81,7 +85,7 @@ def _diagnose(
     rhat = np.sqrt(total / within)
     if tail_within > 1e-12:
         rhat = max(rhat, np.sqrt(tail_total / tail_within))
-    return _ess(bulk, within, total), rhat
+    return _ess(bulk, within, total), _tail_ess(values, ordered, length), rhat
 
 
 @kernel

@@ -42,7 +42,8 @@ def sample_tuned(
     def judge() -> tuple[xr.Dataset, Diagnostics]:
         draws = chains.draws(np.concatenate(blocks))
         count, alone = draws.sizes["draw"] * settings.chains, settings.chains == 1
-        return draws, Diagnostics(mixing_table(reported(draws)), count, sweeps, one_chain=alone)
+        table = mixing_table(reported(draws), settings.cores)
+        return draws, Diagnostics(table, count, sweeps, one_chain=alone)
 
     pool = ThreadPoolExecutor(min(settings.cores, settings.chains))
     with fit_progress(settings.progressbar) as progress, pool:

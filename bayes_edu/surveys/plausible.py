@@ -43,13 +43,14 @@ def pooled_run(
                 break
     kind = "imputations" if names[0] == f"{IMPUTATION} 1" else "plausible values"
     verdicts = [run.diagnostics for run in runs.values()]
+    own_notes = dict.fromkeys(note for verdict in verdicts for note in verdict.notes)
     diagnostics = replace(
         verdicts[0],
         table=_stacked({name: run.diagnostics.table for name, run in runs.items()}),
         sweeps_per_draw=max(verdict.sweeps_per_draw for verdict in verdicts),
         interrupted=len(runs) < len(names) or verdicts[-1].interrupted,
         divergences=sum(verdict.divergences for verdict in verdicts),
-        notes=(f"Each of {len(runs)} {kind} was judged on its own.",),
+        notes=(f"Each of {len(runs)} {kind} was judged on its own.", *own_notes),
     )
 
     def pool(part: str) -> xr.Dataset:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import bayes_edu as be
 from bayes_edu.inference.diagnostics import Diagnostics, mixing_table
-from bayes_edu.inference.mixing import ess_and_rhat, tail_ess
+from bayes_edu.inference.mixing import mixing_of
 from bayes_edu.output.tables import intervals
 
 
@@ -35,11 +35,11 @@ def test_ess_and_rhat_equal_arvizs(seed, chains, draws, correlation, gap, ties):
     values = autoregressive(np.random.default_rng(seed), chains, draws, correlation)
     values[0] += gap
     values = values.round() if ties else values
-    ess, rhat = ess_and_rhat(values[None])
+    ess, tail_ess, rhat = mixing_of(values[None])
     assert ess[0] == pytest.approx(az.ess(values, chain_axis=0, draw_axis=1), rel=1e-6)
     assert rhat[0] == pytest.approx(az.rhat(values, chain_axis=0, draw_axis=1), rel=1e-6)
     tails = az.ess(values, method="tail", prob=(0.05, 0.95), chain_axis=0, draw_axis=1)
-    assert tail_ess(values[None])[0] == pytest.approx(tails, rel=1e-6)
+    assert tail_ess[0] == pytest.approx(tails, rel=1e-6)
 
 
 def test_a_tail_that_mixes_slowly_is_not_converged():

@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayes_edu.checks.result import CheckResult
 from bayes_edu.errors import ConvergenceWarning, warn
-from bayes_edu.inference.mixing import ess_and_rhat
+from bayes_edu.inference.mixing import mixing_of
 from bayes_edu.inference.quiet import one_blas_thread
 from bayes_edu.inference.sampler import Settings
 from bayes_edu.inference.tuned import sample_tuned
@@ -26,7 +26,7 @@ def _frequencies(occupied: xr.Dataset) -> pd.DataFrame:
     draws = np.stack([occupied[name] for name in OCCUPIED], axis=-1)
     pairs = np.unique(draws.reshape(-1, 2), axis=0)
     visits = (draws == pairs[:, None, None]).all(axis=-1).astype(float)
-    share, (ess, _) = visits.mean(axis=(1, 2)), ess_and_rhat(visits)
+    share, ess = visits.mean(axis=(1, 2)), mixing_of(visits)[0]
     error = np.where(share < 1, np.sqrt(share * (1 - share) / ess), 0)
     index = pd.MultiIndex.from_arrays(pairs.T, names=["student_groups", "item_groups"])
     table = pd.DataFrame({"probability": share, "mcse": error}, index)
