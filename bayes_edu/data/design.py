@@ -1,7 +1,7 @@
 """Turn predictors into a standardized matrix, by a transform that is kept for new data."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -69,11 +69,11 @@ def _by_frequency(values: pd.Series) -> pd.Index:
     return values.value_counts().sort_index().sort_values(ascending=False, kind="stable").index
 
 
-def copies(predictors: pd.DataFrame) -> dict[Any, Any]:
-    """Return each column that repeats an earlier one, in any units or words, with that one."""
+def copies(predictors: pd.DataFrame, summary: DataSummary, kept: Container[Any] = ()) -> list[Any]:
+    """Note and return the columns to drop, as they repeat an earlier one in any units or words."""
     probe = np.random.default_rng(0).standard_normal(len(predictors))
     first: dict[tuple, Any] = {}
-    found = {}
+    found = []
     for column, values in predictors.items():
         if _is_constant(values):
             continue
@@ -86,8 +86,9 @@ def copies(predictors: pd.DataFrame) -> dict[Any, Any]:
         indicators = values.dtype != float and not _is_ordered(values) and values.nunique() > 2
         # Equal projections on a random direction mean equal columns.
         key = (indicators, *np.round([abs(standard @ probe), np.isnan(numbers) @ probe], 7))
-        if first.setdefault(key, column) != column:
-            found[column] = first[key]
+        if first.setdefault(key, column) != column and column not in kept:
+            summary.note(f"Column {column} dropped", 1, f"it repeats {first[key]}")
+            found.append(column)
     return found
 
 

@@ -41,10 +41,7 @@ class Adjustment:
     def learn(cls, table: Table, options: Mapping[str, Any]) -> tuple[Self, pd.DataFrame]:
         """Return the adjustment, and the cleaned columns that it reads."""
         columns = read_predictors(table, options["covariates"])
-        repeated = {} if table.checked >= set(columns) else copies(columns)
-        for copy, original in repeated.items():
-            table.summary.note(f"Column {copy} dropped", 1, f"it repeats {original}")
-        columns = columns.drop(columns=list(repeated))
+        columns = columns.drop(columns=copies(columns, table.summary, table.checked))
         covariates = Design.learn(columns, table.summary)
         nesting = Nesting.learn(table, options["groups"], options["nested"])
         groups = {name: nesting.labels(table, name, missing=True) for name in options["groups"]}

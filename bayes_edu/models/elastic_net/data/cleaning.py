@@ -130,9 +130,7 @@ def without_copies(
 ) -> dict[str, list[Any]]:
     """Return the roles of predictors, less those that repeat another and would split its credit."""
     columns = sorted(ordered_predictors(roles), key=lambda column: column != roles["country"])
-    found = copies(frame[columns])
-    for copy, original in found.items():
-        summary.note(f"Column {copy} dropped", 1, f"it repeats {original}")
+    found = copies(frame[columns], summary)
     lists = ("predictors", "categorical", "unpenalized")
     return {role: [column for column in roles[role] if column not in found] for role in lists}
 

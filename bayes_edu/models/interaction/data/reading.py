@@ -46,12 +46,10 @@ def read(scores: Any, given: Mapping[str, Any], summary: DataSummary) -> Reading
     frame, ids, nesting, labels = _clean(scores, options, times, covariates, summary)
     kept = Table(scores, "scores").checked | set(column_list("growth", given["growth"]))
     kept |= {*options["student_variables"], *options["teacher_variables"]}
-    for copy, original in copies(frame[covariates]).items():
-        if copy not in kept:
-            summary.note(f"Column {copy} dropped", 1, f"it repeats {original}")
-            covariates.remove(copy)
-            for role in ("covariates", "categorical"):
-                options[role] = [column for column in options[role] if column != copy]
+    for copy in copies(frame[covariates], summary, kept):
+        covariates.remove(copy)
+        for role in ("covariates", "categorical"):
+            options[role] = [column for column in options[role] if column != copy]
     values = frame[options["score"]].to_numpy()
     family = choose_family(given["family"], values, labels, summary, ("teacher", "student"))
     if len(family.levels) == 2:  # a few passes and fails say nothing of a student's own noise

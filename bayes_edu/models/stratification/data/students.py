@@ -111,10 +111,7 @@ def clean_students(
     columns = {student: ids, treatment: assigned, options["outcome"]: outcome}
     columns |= {column: table.labels(column) for column in labelled if column not in columns}
     covariates = read_predictors(table, options["covariates"], options["categorical"])
-    for copy, original in copies(covariates).items():
-        if copy not in table.checked:
-            table.summary.note(f"Column {copy} dropped", 1, f"it repeats {original}")
-            del covariates[copy]
+    covariates = covariates.drop(columns=copies(covariates, table.summary, table.checked))
     frame = pd.DataFrame(columns | dict(covariates.items())).sort_values(student, ignore_index=True)
     frame.attrs = {"labels": table.variable_labels([options["outcome"], *options["covariates"]])}
     return frame, nesting
