@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 _OPTIONS = ("random_seed", "cores", "progressbar")
 _PROJECTED_DRAWS = 400
 # A fold needs only each student's mean prediction.
-_FOLD_DRAWS, _FOLD_WARMUP, _BETWEEN_VERSIONS = 300, 40, 4
+_FOLD_DRAWS, _FOLD_WARMUP, _FOLD_VERSIONS, _BETWEEN_VERSIONS = 300, 40, 5, 4
 _LOGISTIC_FLATTENING = 0.346  # normal noise of variance v divides log odds by sqrt(1 + this * v)
 _LOSS_NAMES = {"log_loss": "log loss", "mse": "mean squared error"}
 
@@ -99,7 +99,7 @@ def _project_draws(reference: Predictor, used: np.ndarray, start: np.ndarray) ->
 def _quick_posterior(
     sample: Sample, priors: Mapping[str, Prior], rng: np.random.Generator
 ) -> Predictor:
-    """Run one short chain through all versions of the data in turn."""
+    """Run one short chain through the versions of the data in turn."""
     count, rows = len(sample.versions), []
     first = Target(sample.version(0), priors)
     state = first.state(first.start(rng))
@@ -123,10 +123,9 @@ def _search_fold(
     Those have a column for each size, and a last one for the full model.
     """
     train, terms = validation.parts(sample, fold == replicate.index)
-    reference, outcomes = (
-        _quick_posterior(train, priors, replicate.rng),
-        sample.outcomes[fold == replicate.index],
-    )
+    train.versions = train.versions[:_FOLD_VERSIONS]
+    reference = _quick_posterior(train, priors, replicate.rng)
+    outcomes = sample.outcomes[fold == replicate.index]
     steps, weights, scored = list(_search(reference, most)), train.survey.weights, []
     target = reference.intercept.mean() + train.matrix @ reference.slopes.mean(axis=0)
     for _, used, coefficients in steps:

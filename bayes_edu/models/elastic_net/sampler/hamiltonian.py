@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from bayes_edu.kernels.compile import kernel
-from bayes_edu.kernels.linalg import dot
 from bayes_edu.models.elastic_net.density import draw_precision
 from bayes_edu.models.elastic_net.sampler.likelihood import (
     HEIGHT,
@@ -119,11 +118,17 @@ def update_position(
     steps = min(int(length / step + 0.5) + (length < step / 2), _MOST_STEPS)
     precisions = _draw_precisions(chain, layout.places, priors, rng)
     sds, losses = _root(chain.scales[NOISE_SD], precisions, layout.places, metric)
-    proposal, momentum, force = np.empty(size), np.empty(size), np.empty(size)
-    coefficients, push = np.empty(size), np.empty(size, np.float32)
+    # The velocity is L times the momentum, so that a step takes one product with L L', not two.
+    proposal, force, coefficients = np.empty(size), np.empty(size), np.empty(size)
+    velocity, push = np.empty(size), np.empty(size, np.float32)
     for j in range(size):
-        proposal[j], momentum[j] = chain.position[j], rng.standard_normal()
-    proposed, gain = np.empty(predictor.size), dot(momentum, momentum) / 2
+        push[j] = rng.standard_normal()
+    _shrink(push, metric.directions, losses)
+    for j in range(size):
+        proposal[j], velocity[j] = chain.position[j], sds[j] * push[j]
+    for k in range(losses.size):
+        losses[k] *= 2 - losses[k]
+    proposed, gain = np.empty(predictor.size), 0.0
     height = first_height = 0.0
     for made in range(steps + 1):
         at_an_end = made == 0 or made == steps
@@ -138,17 +143,18 @@ def update_position(
         for j in range(size):
             push[j] = sds[j] * force[j]
         _shrink(push, metric.directions, losses)
+        kick = step / 2 if at_an_end else step
         for j in range(size):
-            momentum[j] += (step / 2 if at_an_end else step) * push[j]
-            push[j] = step * momentum[j]
+            change = kick * sds[j] * push[j]
+            gain -= kick * force[j] * (velocity[j] + change / 2)  # the rise in kinetic energy
+            velocity[j] += change
         if made == 0:
             gain, first_height = gain - density, height
         if made == steps:
-            gain += density - dot(momentum, momentum) / 2
+            gain += density
         else:
-            _shrink(push, metric.directions, losses)
             for j in range(size):
-                proposal[j] += sds[j] * push[j]
+                proposal[j] += step * velocity[j]
     acceptance = math.exp(min(gain, 0.0)) if math.isfinite(gain) else 0.0
     if rng.random() >= acceptance:
         return acceptance, first_height

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bayes_edu.families.gradients import Rows, height_and_slope, slope_and_curvature
-from bayes_edu.kernels.compile import kernel
+from bayes_edu.kernels.compile import kernel, kernel_in_place
 from bayes_edu.models.elastic_net.sampler.quadrature import Integrand, Work, integrate
 from bayes_edu.models.elastic_net.sampler.records import INNER_SD, NOISE_SD, OUTER_SD, Layout
 
@@ -23,7 +23,7 @@ def integrand_at(
     return Integrand(rows, layout.clusters, scales[OUTER_SD], scales[INNER_SD], work)
 
 
-@kernel
+@kernel_in_place
 def _score(block: int, layout: Layout, integrand: Integrand, wanted: int) -> float:
     """Return a block's log likelihood if that is wanted, and fill its slopes if they are."""
     first, last = layout.block_clusters[block], layout.block_clusters[block + 1]

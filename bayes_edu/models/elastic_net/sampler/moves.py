@@ -1,4 +1,4 @@
-"""Plan the slice moves of a sweep."""
+"""Plan the scales' moves of a sweep."""
 
 import numpy as np
 
@@ -25,7 +25,6 @@ type Plan = list[tuple[int, slice]]
 _CLEAR = 3.5  # with heavy tails, a coefficient this many errors from 0 hardly feels the penalty
 _NODES = np.sinh(np.linspace(-7, 7, 81)) / 8  # in units of the prior's SD
 _LEAST_SHARE = 0.05  # of a combination's precision that is due to the groups' means
-_CHEAP_REACH, _DEAR_REACH = 25.0, 7.0
 
 
 def plan_moves(learnt: list[int], places: Places) -> Plan:
@@ -91,13 +90,6 @@ def moves_of(plan: Plan, layout: Layout, mode: Point, metric: Metric) -> Moves:
         )
     logs = nodes[:, None] * (pull - information * nodes[:, None] / 2)
     grid = Grid(nodes, np.exp(logs - logs.max(axis=0, initial=0)) + 1e-4)
-    # A trial is dear if it needs quadrature, or a product with the terms.
     reads_rows = followers.any(axis=1) | (scale == TRADE) | (scale >= OUTER_SD)
     dear = reads_rows & (heavy or (layout.clusters.weights.size > 0 and not layout.normal))
-    return Moves(
-        scale,
-        followers,
-        np.where(dear, _DEAR_REACH, _CHEAP_REACH),
-        grid,
-        _steering(layout, mode, metric),
-    )
+    return Moves(scale, followers, dear, grid, _steering(layout, mode, metric))

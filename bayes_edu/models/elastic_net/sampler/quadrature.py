@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_edu.families.gradients import Rows, height_and_slope, slope_and_curvature
-from bayes_edu.kernels.compile import kernel
+from bayes_edu.kernels.compile import kernel, kernel_in_place
 from bayes_edu.models.elastic_net.sampler.records import Clusters
 
 # A rule serves up to this posterior SD of the log odds. One node is exact for a normal outcome.
@@ -127,7 +127,7 @@ def _over_units(cluster: int, u: float, integrand: Integrand, slopes: bool) -> t
     return height, slope
 
 
-@kernel
+@kernel_in_place
 def integrate(cluster: int, integrand: Integrand, slopes: bool) -> float:
     """Return a cluster's weighted log likelihood. With ``slopes``, fill ``work.slopes`` too."""
     rows, clusters, outer, _, work = integrand
@@ -213,7 +213,7 @@ def _envelope(
     return peak, top, top + np.log(1 / rise - 1 / fall)
 
 
-@kernel
+@kernel_in_place
 def draw_effects(
     integrand: Integrand, of_clusters: np.ndarray, of_units: np.ndarray, rng: np.random.Generator
 ) -> None:

@@ -89,11 +89,11 @@ class Steering(NamedTuple):
 
 
 class Moves(NamedTuple):
-    """The slice moves of one sweep."""
+    """The moves of the scales in one sweep."""
 
     scale: np.ndarray  # the one that each moves
     followers: np.ndarray  # (move, term): whether the term moves with it
-    reach: np.ndarray  # the slice's width over a typical shift: wide where trials are cheap
+    dear: np.ndarray  # whether a trial needs quadrature, or a product with the terms
     grid: Grid
     steering: Steering
 
@@ -126,8 +126,9 @@ class Chain(NamedTuple):
 
 
 class Tuning(NamedTuple):
-    """What a chain adapts during its warm-up."""
+    """What a chain adapts during its warm-up, and where its moves are heading."""
 
     step_size: np.ndarray
-    widths: np.ndarray  # of each slice move
+    widths: np.ndarray  # of each move's slice or step
+    headings: np.ndarray  # of each dear move: 1 or -1, or 0 before its first step
     sweeps: np.ndarray

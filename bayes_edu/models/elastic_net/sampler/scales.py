@@ -1,4 +1,4 @@
-"""Slice moves of the scales, each along a path through the scales and the position."""
+"""Moves of the scales, each along a path through the scales and the position."""
 
 import math
 
@@ -28,6 +28,7 @@ from bayes_edu.models.elastic_net.sampler.records import (
     Hyperpriors,
     Layout,
     Moves,
+    Tuning,
 )
 from bayes_edu.models.elastic_net.sampler.steering import steer
 
@@ -93,7 +94,7 @@ def _log_prior(position: np.ndarray, scales: np.ndarray, layout: Layout) -> floa
 def update_scale(
     move: int,
     moves: Moves,
-    width: float,
+    tuning: Tuning,
     chain: Chain,
     predictor: np.ndarray,
     height: float,
@@ -107,6 +108,9 @@ def update_scale(
     Holding the terms mixes well when the data are strong, and moving them when the data are
     weak; doing both is interweaving (Yu and Meng 2011). ``predictor`` and ``height`` are the
     current predictor and ``log_likelihood``. Returns the shift, and the new height.
+
+    A cheap move is a slice move. A dear one is one Metropolis step, which keeps its heading until
+    it is refused (Gustafson 1998), and goes as far for a third of the trials.
     """
     position, scales, grid = chain.position, chain.scales, moves.grid
     scale, follows = moves.scale[move], moves.followers[move]
@@ -128,9 +132,11 @@ def update_scale(
     part, change = np.empty(predictor.size if count else 0), np.empty(position.size)
     moved = np.empty(predictor.size) if count else predictor
     in_likelihood = count > 0 or scale == TRADE or NOISE_SD <= scale <= INNER_SD
-    window = open_window(0.0, width, -np.inf, np.inf, rng)
-    shift, level, trials = 0.0, 0.0, 0
-    while True:
+    window = open_window(0.0, tuning.widths[move], -np.inf, np.inf, rng)
+    heading = tuning.headings[move] = tuning.headings[move] or np.sign(rng.random() - 0.5)
+    step = heading * tuning.widths[move] * (0.6 + 0.8 * rng.random())
+    shift, level, trials, new_height = 0.0, 0.0, 0, height
+    while not window.closed:
         stretch, density = _follow_path(scale, shift, old, scales, priors)
         if carried:
             tabulate(grid, scales, heights, areas)
@@ -154,15 +160,22 @@ def update_scale(
             factor = 1.0 if curved else stretch - 1
             for i in range(part.size):
                 moved[i] = predictor[i] + factor * part[i]
-            height = log_likelihood(layout, integrand_at(moved, scales, layout, work))
-        density += _log_prior(position, scales, layout) + height
+            new_height = log_likelihood(layout, integrand_at(moved, scales, layout, work))
+        density += _log_prior(position, scales, layout) + new_height
         if not trials:
             level = density - rng.standard_exponential()
-        elif density > level or window.closed:
+        elif density > level:
+            for i in range(part.size):
+                predictor[i] = moved[i]
+            return shift, new_height
+        elif moves.dear[move]:
             break
         else:
             window = shrink(window, rng)
-        shift, trials = window.trial, trials + 1
-    for i in range(part.size):
-        predictor[i] = moved[i]
-    return shift, height
+        shift, trials = step if moves.dear[move] else window.trial, trials + 1
+    for k in range(old.size):
+        scales[k] = old[k]
+    for j in range(position.size):
+        position[j] = before[j] if follows[j] else position[j]
+    tuning.headings[move] *= -1
+    return 0.0, height

@@ -188,7 +188,8 @@ class Target:
         self._fix_penalty(scales)
         chain = Chain(position, scales, clusters, units, 0 * clusters, 0 * units)
         step_size = np.array([0.9 * self.terms**-0.25])
-        tuning = Tuning(step_size, np.full(len(self._plan), 3.0), np.zeros(1))
+        moves = len(self._plan)
+        tuning = Tuning(step_size, np.full(moves, 1.5), np.zeros(moves), np.zeros(1))
         return SimpleNamespace(
             chain=chain, tuning=tuning, packed=packed, shown=shown, **self._named(shown)
         )

@@ -1,4 +1,4 @@
-"""The sweep: a Hamiltonian move of the coefficients, then slice moves of the scales."""
+"""The sweep: a Hamiltonian move of the coefficients, then moves of the scales."""
 
 import math
 
@@ -19,7 +19,9 @@ from bayes_edu.models.elastic_net.sampler.records import (
 from bayes_edu.models.elastic_net.sampler.scales import update_scale
 
 _TARGET_ACCEPTANCE = 0.8
-_WIDEST = 10.0  # of a slice, on the log or logit scale
+_WIDEST = 10.0  # of a slice or a step, on the log or logit scale
+# A width over the mean shift. So about one step in two is accepted.
+_SLICE_REACH, _STEP_REACH = 25.0, 2.2
 
 
 @kernel
@@ -57,9 +59,10 @@ def sweep(
             step_size[0] = min(step_size[0] * math.exp(change), 1.0)
         for move in range(moves.scale.size):
             shift, height = update_scale(
-                move, moves, widths[move], chain, predictor, height, layout, work, priors, rng
+                move, moves, tuning, chain, predictor, height, layout, work, priors, rng
             )
             if adapt:
-                widths[move] += (min(moves.reach[move] * abs(shift), _WIDEST) - widths[move]) / 15
+                reach = _STEP_REACH if moves.dear[move] else _SLICE_REACH
+                widths[move] += (min(reach * abs(shift), _WIDEST) - widths[move]) / 20
     integrand = integrand_at(predictor, chain.scales, layout, work)
     draw_effects(integrand, chain.cluster_effects, chain.unit_effects, rng)
