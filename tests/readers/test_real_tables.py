@@ -43,10 +43,10 @@ def build(frame, categorical):
 
 def refusals(file):
     """Follow each error's remedy until the models are built, and return the errors."""
-    errors, options, checked, categorical = [], {}, [], []
+    errors, options, checked, categorical, left_out = [], {}, [], [], []
     while True:
         try:
-            frame = be.read_table(file, **options)
+            frame = be.read_table(file, **options).drop(columns=left_out)
             frame.attrs["checked"] = checked
             build(frame, categorical)
             return errors
@@ -58,6 +58,8 @@ def refusals(file):
             checked.append(column[1])
         elif column := re.search(r"Column '(.*?)'.*under categorical=", message):
             categorical.append(column[1])
+        elif column := re.search(r"Leave '(.*?)' out", message):
+            left_out.append(column[1])
         elif "skip=[]" in message:
             options["skip"] = []
         elif column := re.search(r"text=\['(.*?)'\]", message):
