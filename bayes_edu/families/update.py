@@ -11,6 +11,8 @@ from bayes_edu.families.student import Student, draw_between, draw_gamma
 from bayes_edu.families.unequal import update_noise_scales
 from bayes_edu.kernels.compile import kernel, kernel_in_place
 
+_WELL_MEASURED = 10  # rows for each noise scale
+
 
 @kernel_in_place
 def update(
@@ -44,17 +46,20 @@ def update(
         update_bend(state, data, rng)
     shift, stretch, noise = rescaled
     for which in range(state.noise_spread.size):
-        noise = update_noise_scales(state, data, which, priors, noise, rng, tuning)
+        # Scales that rest on a few rows each are the dearest to draw, and soon forget their past.
+        if rng.random() * _WELL_MEASURED * state.noise_raw[which].size < predictor.size:
+            noise = update_noise_scales(state, data, which, priors, noise, rng, tuning)
+    shared, weights, precisions = noise_sd[0], state.weights, state.precisions
     for i in range(predictor.size):
-        state.weights[i] = state.precisions[i] * (noise * noise_sd[min(i, noise_sd.size - 1)]) ** 2
+        weights[i] = precisions[i] * (noise * (noise_sd[i] if noise_sd.size > 1 else shared)) ** 2
     return shift, stretch, noise
 
 
 @kernel
 def _fill_inverse_sds(state: FamilyState, data: FamilyData, noise_sd: np.ndarray) -> None:
-    inverse_sds, factors = state.inverse_sds, state.group_sums[0]
+    inverse_sds, factors, shared = state.inverse_sds, state.group_sums[0], 1 / noise_sd[0]
     for i in range(inverse_sds.size):
-        inverse_sds[i] = 1 / noise_sd[min(i, noise_sd.size - 1)]
+        inverse_sds[i] = 1 / noise_sd[i] if noise_sd.size > 1 else shared
     for which in range(state.noise_spread.size):
         raw, group = state.noise_raw[which], data.groupings[which].group
         for j in range(raw.size):

@@ -47,6 +47,14 @@ def test_random_pairs_have_no_tiers(design):
         assert model.options["time"] is False
 
 
+@pytest.mark.filterwarnings("ignore:Separate networks")
+def test_tiers_do_not_sort_teachers_by_their_effects(star):
+    """Scores standardized within grade do not say which tier of one class is which of another."""
+    level = star.assign(math=star.groupby("gr")["math"].transform(lambda x: x - x.mean()))
+    with pytest.warns(be.DataWarning, match="tiers of unknown order"):
+        assert be.InteractionFactorAnalysis(level, "id", "tch", "math").options["time"] is False
+
+
 def test_tiers_yield_to_what_the_user_says():
     for options in ({"time": False}, {"family": "normal"}, {"covariates": "year"}):
         assert be.InteractionFactorAnalysis(GROWTH, **options).options["time"] is False

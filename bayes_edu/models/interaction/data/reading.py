@@ -208,14 +208,21 @@ def _new_tiers(
     students: People, teachers: People, scores: np.ndarray, known: list, summary: DataSummary
 ) -> np.ndarray | None:
     """Return each score's tier, if there are tiers and none of the ``known`` columns gives them."""
-    if (tiers := find_tiers(students, teachers, scores)) is None:
+    if (found := find_tiers(students, teachers, scores)) is None:
         return None
-    tiers = pd.Series(tiers[teachers.index], dtype=float)
+    tiers = pd.Series(found.of_teacher[teachers.index], dtype=float)
     for column in known:
         counts = tiers.groupby(column).value_counts()
         few = counts.index.get_level_values(0).nunique() <= 2 * tiers.max()
         if few and counts.groupby(level=0).max().sum() > 0.75 * tiers.size:
             return None
+    if not found.settled:
+        why = (
+            "hardly any student has two teachers of one tier, but the scores do not say which tier "
+            "is which, so all teachers are compared; give the grade or year as time="
+        )
+        summary.caution("Teachers in tiers of unknown order", len(teachers), why)
+        return None
     why = "hardly any student has two teachers of one, so they count as time; time= replaces them"
     summary.note("Tiers of teachers", tiers.max(), why)
     return tiers.to_numpy()

@@ -1,6 +1,7 @@
 """Find tiers of teachers that no student repeats, as grades are, from who had whom."""
 
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,10 +15,18 @@ _REPEATERS = 0.02  # the share of students who may be held back, or change class
 _SPARE_TIERS = 3  # beyond the most that one student passes through
 _LOG_CHANCE = -10.0
 _STARTS, _STEPS = 4, 300
+_ALIKE = 0.9  # the share of teachers on whom two sets of tiers agree
 
 
-def find_tiers(students: People, teachers: People, scores: np.ndarray) -> np.ndarray | None:
-    """Return each teacher's tier, from 1 in order of mean score, or None if there are no tiers.
+class Tiers(NamedTuple):
+    """Each teacher's tier, from 1 in order of mean score, and whether the data settle which."""
+
+    of_teacher: np.ndarray
+    settled: bool
+
+
+def find_tiers(students: People, teachers: People, scores: np.ndarray) -> Tiers | None:
+    """Return the teachers' tiers, or None if there are none.
 
     These are the fewest tiers that hardly any student repeats, if pairs made at random would
     almost never allow so few.
@@ -47,14 +56,48 @@ def find_tiers(students: People, teachers: People, scores: np.ndarray) -> np.nda
         unrepeated = gammaln(size + 1) - gammaln(size + 1 - lengths) - lengths * np.log(size)
         if len(teachers) * np.log(size) + unrepeated.sum() > _LOG_CHANCE:
             return None
-        tried = [_separate(shared, level, size, rng) for _ in range(_STARTS)]
-        repeating = [np.mean((had @ np.eye(size)[tier]).max(axis=1) > 1) for tier in tried]
-        if min(repeating) <= _REPEATERS:
-            tier = np.unique(tried[np.argmin(repeating)], return_inverse=True)[1]
-            return 1 + _in_order(shared, level, tier)
-        if min(repeating) > 0.5 * -np.expm1(unrepeated).mean() and size > least:
+        tier, repeating = _fewest_repeats(had, shared, level, size, rng)
+        if repeating <= _REPEATERS:
+            return Tiers(1 + tier, _settled(had, shared, level, tier, rng))
+        if repeating > 0.5 * -np.expm1(unrepeated).mean() and size > least:
             return None  # hardly better than chance, which further tiers would not mend
     return None
+
+
+def _fewest_repeats(
+    had: sparse.csr_array,
+    shared: sparse.csr_array,
+    level: np.ndarray,
+    size: int,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, float]:
+    """Return the best tiers of several starts, and the share of students who repeat one."""
+    tried = [_separate(shared, level, size, rng) for _ in range(_STARTS)]
+    repeating = [np.mean((had @ np.eye(size)[tier]).max(axis=1) > 1) for tier in tried]
+    tier = np.unique(tried[np.argmin(repeating)], return_inverse=True)[1]
+    return _in_order(shared, level, tier), min(repeating)
+
+
+def _settled(
+    had: sparse.csr_array,
+    shared: sparse.csr_array,
+    level: np.ndarray,
+    tier: np.ndarray,
+    rng: np.random.Generator,
+) -> bool:
+    """Say whether who had whom fixes the tiers, or scores rise by more than sorting would give.
+
+    Otherwise tiers would only sort the teachers by their effects, and hide how much those differ.
+    Both are judged against the tiers that shuffled effects lead to.
+    """
+    shuffled = rng.permutation(level)
+    placebo = _fewest_repeats(had, shared, shuffled, tier.max() + 1, rng)[0]
+    agreeing = sparse.coo_array((np.ones(tier.size), (tier, placebo))).toarray().max(axis=1).sum()
+    left, by_chance = (
+        np.std(x - (np.bincount(t, x) / np.bincount(t))[t])
+        for x, t in ((level, tier), (shuffled, placebo))
+    )
+    return bool(agreeing > _ALIKE * tier.size or left < (1 - tier.size**-0.5) * by_chance)
 
 
 def _separate(
