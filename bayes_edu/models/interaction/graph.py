@@ -16,9 +16,9 @@ def default_priors(book: Gradebook) -> dict[str, Prior]:
     mean, sd = book.family.centre, book.family.spread
     factor, power = sd / 5, 2
     if not book.family.plain:
-        # Factors that the pairs cannot show only trade variance with the noise, and slowly.
-        noise = sd if book.binary else sd / 2
-        factor = np.clip(book.clear_factor * noise, sd / 5, sd / 2)
+        # Near the size that the pairs can show. Far smaller factors only trade variance with the
+        # noise, and a prior of far larger ones keeps a real but weak factor from entering.
+        factor = np.clip(book.clear_factor, 0.2, 0.5) * (sd if book.binary else sd / 2)
         power = 6 if book.binary else 4
     priors = {
         "intercept": Prior("Normal", "the mean score", mu=mean, sigma=2.5 * sd),
