@@ -70,7 +70,8 @@ def speed(arguments):
         for workload in benchmarks_of(name, "WORKLOADS"):
             if arguments.match not in workload.name:
                 continue
-            workload.ours(workload.data(0), 0)  # fills the compile cache
+            if workload.warm_up:
+                workload.ours(workload.data(0), 0)
             pairs = []
             for seed in seeds(arguments, 3):
                 data = workload.data(seed)
@@ -86,7 +87,7 @@ def speed(arguments):
                 ours,
                 workload.peer,
                 theirs,
-                f"{ratio:,.1f}x",
+                f"{ratio:,.{1 + (ratio < 1)}f}x",
                 f"{workload.target:g}x",
                 len(pairs),
             )
@@ -174,9 +175,8 @@ if __name__ == "__main__":
     kinds["claims"] = claims
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("kind", choices=kinds)
-    parser.add_argument(
-        "--models", nargs="+", choices=[*MODELS, "files"], default=[*MODELS, "files"]
-    )
+    everything = [*MODELS, "files", "real_data"]
+    parser.add_argument("--models", nargs="+", choices=everything, default=everything)
     parser.add_argument("--match", default="", help="only the rows whose name holds this text")
     parser.add_argument("--seeds", type=int, help="3 for speed and 20 for claims by default")
     parser.add_argument("--first-seed", type=int, default=1)

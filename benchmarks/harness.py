@@ -1,10 +1,12 @@
 """What a benchmark is made of."""
 
 import logging
+import os
 import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import xarray as xr
@@ -12,6 +14,8 @@ from numba.core import event
 
 from bayes_edu.inference.diagnostics import Diagnostics, mixing_table
 from bayes_edu.inference.quiet import one_blas_thread
+
+DATA = Path(os.environ.get("BAYES_EDU_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Workload:
     data: Callable[[int], Any]
     ours: Callable[[Any, int], Measure]
     theirs: Callable[[Any, int], Measure]
+    warm_up: bool = True  # by one more run of ours, which long ones can do without
 
 
 @dataclass(frozen=True)
@@ -50,8 +55,8 @@ class Claim:
     claimed: Callable[[Any, int], bool]
 
 
-def _timed[R](call: Callable[[], R], with_compiling: bool) -> tuple[R, float]:
-    """Time a call. A peer is not charged for Numba compiling its graph."""
+def timed[R](call: Callable[[], R], with_compiling: bool = False) -> tuple[R, float]:
+    """Time a call, by default less what Numba spends on compiling."""
     compiling: list[float] = []
     started = time.perf_counter()
     with event.install_timer("numba:compiler_lock", compiling.append):
@@ -62,7 +67,7 @@ def _timed[R](call: Callable[[], R], with_compiling: bool) -> tuple[R, float]:
 def time_fit(build: Callable[[], Any], seed: int, **options: Any) -> Measure:
     """Time one of our fits, from the DataFrame to the returned fit."""
     options = {"random_seed": seed, "progressbar": False, "cores": 2} | options
-    fit, seconds = _timed(lambda: build().fit(**options), options.get("sampler") != "nuts")
+    fit, seconds = timed(lambda: build().fit(**options), options.get("sampler") != "nuts")
     return Measure(seconds, fit.diagnostics.min_ess, fit.diagnostics.converged)
 
 
@@ -71,7 +76,7 @@ def time_peer(sample: Callable[[], Any], reported: Callable[[Any], xr.Dataset]) 
     logging.getLogger("pymc").setLevel(logging.ERROR)
     # BLAS threads would compete with the chains for the two cores.
     with warnings.catch_warnings(action="ignore"), one_blas_thread():
-        result, seconds = _timed(sample, with_compiling=False)
+        result, seconds = timed(sample)
     draws = reported(result)
     diagnostics = Diagnostics(mixing_table(draws), draws.sizes["chain"] * draws.sizes["draw"])
     return Measure(seconds, diagnostics.min_ess, diagnostics.converged)

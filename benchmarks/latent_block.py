@@ -1,11 +1,9 @@
 """The latent block model beside plain PyMC and sparsebm."""
 
 import logging
-import os
 import time
 import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,9 +13,9 @@ from scipy import sparse
 from scipy.special import betaln, gammaln
 
 import bayes_edu as be
-from benchmarks.harness import Claim, Measure, Workload, time_fit, time_peer
+from benchmarks.harness import DATA, Claim, Measure, Workload, time_fit, time_peer
 
-ECPE = Path(os.environ.get("BAYES_EDU_DATA", Path(__file__).parents[2] / "shared/data"), "ecpe.csv")
+ECPE = DATA / "ecpe.csv"
 
 
 def placement(seed, students=137, items=33):
