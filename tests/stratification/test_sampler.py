@@ -106,7 +106,8 @@ def trial_for_nuts(scale=None, arms=False, **options):
 FOR_NUTS = {
     "rasch": {},
     "2pl, quadratic": {"measurement": "2pl", "effect": "quadratic"},
-    "four arms, graded, pass mark": {"arms": True, "scale": "pass mark"},
+    "four arms, graded": {"arms": True},
+    "pass mark": {"scale": "pass mark", "groups": []},
     "ceiling": {"scale": "ceiling", "groups": []},
     "four levels": {"scale": "four levels", "groups": []},
 }
@@ -118,8 +119,8 @@ FOR_NUTS = {
 def test_agrees_with_nuts(option):
     model = trial_for_nuts(**FOR_NUTS[option])
     ours, nuts = (
-        model.fit(chains=2, cores=1, sampler=sampler, random_seed=1, progressbar=False)
-        for sampler in ("auto", "nuts")
+        model.fit(draws, 2, cores=1, sampler=sampler, random_seed=1, progressbar=False)
+        for sampler, draws in (("auto", 1000), ("nuts", 3000))
     )
     compared = [name for name, x in ours.idata.posterior.items() if x[0, 0].size < 50]
     z = agreement(*(fit.idata.posterior.to_dataset()[compared] for fit in (ours, nuts)))
