@@ -99,7 +99,8 @@ def _predictor(table: Table, column: Any) -> pd.Series:
             why = "its categories are numbers; list it under categorical= for one effect each"
             table.summary.note(f"{column} read as numbers", values.count(), why)
         # R's NA is a signalling NaN, which np.nanmin does not skip.
-        return table.numbers(column, missing=True).mask(values.isna())
+        numbers = table.numbers(column, missing=True).to_numpy()
+        return pd.Series(np.where(np.isnan(numbers), np.nan, numbers), name=column, copy=False)
     if isinstance(values.dtype, pd.CategoricalDtype):
         return values
     if (binary := yes_or_no(values)).count() == values.count() and binary.nunique() == 2:
@@ -196,7 +197,7 @@ class Design:
                 why = "it is constant" if values.count() else "it is empty"
                 summary.note(f"Column {column} dropped", 1, why)
                 continue
-            gaps = int(values.isna().sum())
+            gaps = int(pd.isna(values.array).sum())
             how = filling + (", with an indicator" if flag_gaps else "")
             summary.note(f"Missing values of {column}", gaps, how)
             coding = _Coding(column, _levels(values), _is_ordered(values), flag_gaps and gaps > 0)
@@ -275,7 +276,8 @@ def _is_ordered(values: pd.Series) -> bool:
 def _is_constant(values: pd.Series) -> bool:
     if values.dtype == float:
         # Rounding can leave differences in the last digits of a constant.
-        return not values.std() > 1e-13 * max(values.abs().max(), 1e-100)
+        known = (numbers := values.to_numpy())[~np.isnan(numbers)]
+        return known.size < 2 or not known.std() > 1e-13 * max(np.abs(known).max(), 1e-100)
     return values.nunique() < 2
 
 

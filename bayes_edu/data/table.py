@@ -201,12 +201,12 @@ class Table:
         if ordered := isinstance(values.dtype, pd.CategoricalDtype):
             values = (values.cat.codes + 1.0).where(values.notna()).rename(column)
             self.summary.note(f"{column} recoded", values.count(), "ordered labels count from 1")
-        elif values.dtype == "str":
+        elif values.dtype != float:
             bad = values.notna() & pd.to_numeric(values, errors="coerce").isna()
             self.refuse(
                 column, bad, "numbers or ordered categories, with a missing value left empty"
             )
-        self.refuse(column, values.abs() > _LARGEST_NUMBER, "finite numbers")
+        self.refuse(column, np.abs(values.to_numpy()) > _LARGEST_NUMBER, "finite numbers")
         if not missing:
             self.refuse(column, values.isna(), "a number in every row")
         if column not in self.checked and not ordered:

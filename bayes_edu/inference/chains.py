@@ -1,12 +1,15 @@
 """A run's chains, advanced side by side on threads, within a memory budget."""
 
+from collections.abc import Callable
 from concurrent.futures import Executor
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bayes_edu.inference.memory import plan_memory
 from bayes_edu.inference.sampler import Sampler, Settings
+from bayes_edu.kernels.compile import for_repeated_calls
 
 
 class Chains:
@@ -19,6 +22,9 @@ class Chains:
         self.sampler, self.settings, self._pool = sampler, settings, pool
         self._rngs = np.random.default_rng(settings.seed).spawn(settings.chains)
         self._states = [sampler.state(start) for start in pool.map(sampler.start, self._rngs)]
+        self._sweeps = [
+            self._sweep_of(*chain) for chain in zip(self._states, self._rngs, strict=True)
+        ]
         self._views = [sampler.read(state) for state in self._states]
         example = self._views[0]
         self._shared = [name for name in example if name not in sampler.person_level]
@@ -38,16 +44,21 @@ class Chains:
             for name in (sampler.running if self.stride > 1 else ())
         }
 
+    def _sweep_of(self, state: Any, rng: np.random.Generator) -> Callable[..., None]:
+        arguments = (state, self.sampler.data, self.sampler.priors, rng, 0, False)
+        self.sampler.sweep(*arguments)
+        return for_repeated_calls(self.sampler.sweep, *arguments)
+
     def advance(self, first: int, count: int, sweeps: int, tuning: bool) -> np.ndarray:
         """Make ``count`` draws from number ``first``; return them as (draw, chain, value).
 
         Person-level variables are stored here, and left out of the result.
         """
         block = np.empty((count, *self.shape))
-        sweep, data, priors = self.sampler.sweep, self.sampler.data, self.sampler.priors
+        data, priors = self.sampler.data, self.sampler.priors
 
         def advance_chain(chain: int) -> None:
-            state, rng = self._states[chain], self._rngs[chain]
+            state, rng, sweep = self._states[chain], self._rngs[chain], self._sweeps[chain]
             shared = [self._views[chain][name] for name in self._shared]
             for draw in range(count):
                 sweep(state, data, priors, rng, sweeps, tuning)

@@ -9,6 +9,7 @@ from pickle import UnpicklingError
 from threading import RLock
 from typing import Any, cast
 
+from numba import typeof
 from numba.extending import overload
 
 from bayes_edu.kernels.cache import cache_folder, cached_in
@@ -40,6 +41,16 @@ def kernel_in_place[F: Callable[..., Any]](function: F) -> F:
     return _compile(function, _OPTIONS | {"_nrt": False})
 
 
+def for_repeated_calls(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+    """Return a function that has just been called so, for further arguments of the same types.
+
+    A kernel then skips working out their types, which holds the GIL and can outlast a small sweep.
+    """
+    if not hasattr(function, "dispatcher"):
+        return function
+    return function.dispatcher().compile(tuple(map(typeof, arguments)))
+
+
 def _compile[F: Callable[..., Any]](function: F, options: dict[str, Any]) -> F:
     folder = cache_folder(Path(inspect.getfile(function)))
     dispatchers: list[Any] = []  # made on first use, so that an import writes nothing
@@ -64,4 +75,5 @@ def _compile[F: Callable[..., Any]](function: F, options: dict[str, Any]) -> F:
 
     # Other kernels get a version without the code that unpacks Python objects.
     overload(call, jit_options=options, strict=False)(lambda *_: function)
+    vars(call)["dispatcher"] = dispatcher
     return cast(F, call)

@@ -62,6 +62,18 @@ def _scatter(values: np.ndarray, places: np.ndarray, totals: np.ndarray) -> None
 
 
 @kernel
+def _add_runs(values: np.ndarray, places: np.ndarray, totals: np.ndarray) -> None:
+    """Scatter values whose places come in long runs, which a register adds up faster."""
+    place, total = 0, np.float32(0)
+    for i in range(places.size):
+        if places[i] != place:
+            totals[place] += total
+            place, total = places[i], np.float32(0)
+        total += values[i]
+    totals[place] += total
+
+
+@kernel
 def evaluate(
     coefficients: np.ndarray,
     layout: Layout,
@@ -85,8 +97,7 @@ def evaluate(
             total += _score(block, layout, integrand, wanted)
         if wanted & SLOPES:
             residuals = integrand.work.slopes[span]
-            for i in range(residuals.size):
-                cell_totals[cells[i]] += residuals[i]
+            _add_runs(residuals, cells, cell_totals)
             _scatter(np.dot(residuals, rows), layout.own_terms, gradient)
     if wanted & SLOPES:
         _scatter(np.dot(cell_totals, layout.shared), layout.shared_terms, gradient)
