@@ -200,9 +200,7 @@ class Fit[M: "Model"](ReturnsResults, ABC):
         if single is self:
             return result
         name = self.model._plausible_values[self.model._place_of(which)]
-        return replace(
-            result, verdict=f"{result.verdict} This is for the plausible value {name!r}."
-        )
+        return replace(result, verdict=f"{result.verdict} This is for the run of {name!r}.")
 
     def ppc(self, draws: int | None = None, plausible_value: int | str = 0) -> CheckResult:
         """Compare statistics of the data with those of data simulated from the fit.

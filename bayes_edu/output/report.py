@@ -68,12 +68,11 @@ def _page(fit: "Fit", include_people: bool) -> str:
     intervals, *findings, _ = summary.attrs["notes"]
     refit = findings.pop(0) if fit.faults else ""
     meanings = [fit.model.plain_names.get(str(row).partition("[")[0], "") for row in summary.index]
-    if any(meanings):
-        summary.insert(0, "meaning", meanings)
     return templates.get_template("report.html").render(
         model=fit.model,
         diagnostics=fit.diagnostics,
         summary=summary,
+        meanings=meanings,
         intervals=intervals,
         findings=findings,
         refit=refit,

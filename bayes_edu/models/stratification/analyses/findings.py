@@ -16,7 +16,7 @@ from bayes_edu.models.stratification.data.logs import REVERSED
 from bayes_edu.models.stratification.data.specification import Specification
 from bayes_edu.models.stratification.data.trial import Trial
 from bayes_edu.models.stratification.quantities import mean_slope, of_arm
-from bayes_edu.output.tables import number
+from bayes_edu.output.tables import PROB, intervals, number
 from bayes_edu.priors import Priors
 
 _CLEAR, _LEANING = 0.975, 0.9
@@ -60,15 +60,17 @@ def averages(trial: Trial, draws: xr.Dataset, classical: pd.DataFrame, label: st
     """Give each arm's average effect, beside the design-based estimates."""
     sentences = []
     for name in trial.names[1:]:
-        average, standardized = (
-            number(of_arm(draws, name)[x].mean().item())
-            for x in ("average_effect", "standardized_effect")
-        )
+        own = of_arm(draws, name)
+        average, _, lower, upper = intervals(own["average_effect"].to_numpy().reshape(-1, 1)).iloc[
+            0
+        ]
+        standardized = own["standardized_effect"].mean().item()
         means = classical["mean"].xs(name, level="arm") if trial.several else classical["mean"]
         plain, *adjusted = (number(x) if np.isfinite(x) else "not available" for x in means)
         sentences.append(
-            f"The average effect{f' of {name}' * trial.several} on {label} is {average} "
-            f"({standardized} SDs); the design-based estimate is {plain}"
+            f"The average effect{f' of {name}' * trial.several} on {label} is {number(average)} "
+            f"({standardized:.2f} SDs), and lies between {number(lower)} and {number(upper)} "
+            f"with {PROB:.0%} probability. The design-based estimate is {plain}"
             + "".join(f", or {x} with covariates" for x in adjusted)
             + "."
         )
