@@ -248,9 +248,10 @@ def test_saved_fit_opens_whole_in_a_fresh_process(name, fit, tmp_path):
     assert loaded.settings == fit.settings
 
 
-def test_format_1_still_opens_and_predicts(name):
-    fit = be.load(Path(__file__).parent / "fixtures" / f"{name}-format-1.nc")
-    expected = np.loadtxt(Path(__file__).parent / "fixtures" / f"{name}-format-1.txt")
+@pytest.mark.parametrize("number", [1, 2])
+def test_every_format_still_opens_and_predicts(name, number):
+    fit = be.load(Path(__file__).parent / "fixtures" / f"{name}-format-{number}.nc")
+    expected = np.loadtxt(Path(__file__).parent / "fixtures" / f"{name}-format-{number}.txt")
     predictions = fit.predict(case(name).new()).select_dtypes("number")
     # Monte Carlo errors in units of sd / sqrt(draws), for normal draws and 90% intervals.
     errors = {"mean": 1, "sd": 0.71, "lower": 2.11, "upper": 2.11}
@@ -258,7 +259,7 @@ def test_format_1_still_opens_and_predicts(name):
     for column, error in errors.items():
         draws = fit.raw.sizes["chain"] * fit.raw.sizes["draw"]
         tolerance[column] += z_limit(expected.size) * error * predictions["sd"] * (2 / draws) ** 0.5
-    if name == "latent_block":  # its table had no sd then
+    if (name, number) == ("latent_block", 1):  # its table had no sd then
         predictions, tolerance = (table.drop(columns="sd") for table in (predictions, tolerance))
     np.testing.assert_array_less(np.abs(predictions.to_numpy() - expected), tolerance)
     assert len(fit.summary())
