@@ -137,6 +137,11 @@ def test_quadrature_matches_a_fine_grid(size, intercept, sd):
     assert gradient[0] == pytest.approx(slope, abs=0.1 * curvature**0.5)
 
 
+@pytest.mark.slow
+def test_geweke_with_more_terms_than_students():
+    assert_passes(geweke(survey(24, 30, 4), replicates=400, rounds=4, sweeps=4))
+
+
 @pytest.mark.parametrize(
     "name",
     [pytest.param(name, marks=[] if name == "groups" else pytest.mark.slow) for name in OPTIONS],
@@ -164,7 +169,7 @@ def test_without_data_the_sampler_returns_the_hyperprior():
     expected = {
         "penalty": (dims, rng.normal(prior["mu"], prior["sigma"], (4, 5000))),
         "mixing": (dims, rng.beta(2, 2, (4, 5000))),
-        "tails": (dims, rng.uniform(size=(4, 5000))),
+        "tails": (dims, rng.beta(1, 31 / 24, (4, 5000))),
     }
     ours = draws[list(expected)].assign(penalty=np.log(draws["penalty"]))
     assert_passes(agreement(ours, xr.Dataset(expected)))

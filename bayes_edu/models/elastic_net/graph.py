@@ -32,7 +32,9 @@ def default_priors(sample: Sample) -> dict[str, Prior]:
             priors["mixing"] = Prior("Beta", "the lasso's share of the penalty", alpha=2, beta=2)
         if options["tails"] is None:
             meaning = "how far large coefficients escape the penalty"
-            priors["tails"] = Prior("Beta", meaning, alpha=1, beta=1)
+            # More terms than students separate any levels, and heavy tails then let one run away.
+            lightness = 1 if sample.normal else max(1, penalized / len(sample.frame))
+            priors["tails"] = Prior("Beta", meaning, alpha=1, beta=lightness)
     if options["unpenalized"]:
         meaning = f"the change in {what} for one SD of an exempt predictor"
         priors["unpenalized_coefficients"] = Prior("Normal", meaning, mu=0, sigma=2.5 * unit)

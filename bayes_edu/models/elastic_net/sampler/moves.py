@@ -83,13 +83,13 @@ def moves_of(plan: Plan, layout: Layout, mode: Point, metric: Metric) -> Moves:
     information = (1 / np.maximum(1 - learnt, 1e-6) - 1) / metric.prior_sd[span] ** 2  # marginal
     pull = mode.coefficients[span] * (information + metric.prior_sd[span] ** -2)
     heavy = mode.scales[TAILS] > 0
+    # With more terms than students, the errors of so many quantiles outweigh what they gain.
+    carried = heavy & ((scale == TAILS) | ((scale == PENALTY) & (pull.size <= layout.students)))
     if heavy:
         nodes = _NODES * coefficient_sd(mode.scales[PENALTY], mode.scales[MIXING])
-        followers[(scale == PENALTY) | (scale == TAILS), span] &= np.abs(pull) <= _CLEAR * np.sqrt(
-            information
-        )
+        followers[carried, span] &= np.abs(pull) <= _CLEAR * np.sqrt(information)
     logs = nodes[:, None] * (pull - information * nodes[:, None] / 2)
     grid = Grid(nodes, np.exp(logs - logs.max(axis=0, initial=0)) + 1e-4)
     reads_rows = followers.any(axis=1) | (scale == TRADE) | (scale >= OUTER_SD)
-    dear = reads_rows & (heavy or (layout.clusters.weights.size > 0 and not layout.normal))
-    return Moves(scale, followers, dear, grid, _steering(layout, mode, metric))
+    dear = reads_rows & (carried | (layout.clusters.weights.size > 0 and not layout.normal))
+    return Moves(scale, followers, carried, dear, grid, _steering(layout, mode, metric))

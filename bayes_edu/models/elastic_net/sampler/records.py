@@ -93,6 +93,7 @@ class Moves(NamedTuple):
 
     scale: np.ndarray  # the one that each moves
     followers: np.ndarray  # (move, term): whether the term moves with it
+    carried: np.ndarray  # whether they keep their quantiles, and do not just stretch
     dear: np.ndarray  # whether a trial needs quadrature, or a product with the terms
     grid: Grid
     steering: Steering

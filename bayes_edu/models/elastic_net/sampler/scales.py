@@ -121,7 +121,7 @@ def update_scale(
         before[j] = position[j] if follows[j] else 0.0
         count += follows[j]
     span = slice(layout.places.penalized, layout.places.crossed[0])
-    carried = count > 0 and grid.nodes.size > 0 and PENALTY <= scale <= TAILS
+    carried = count > 0 and moves.carried[move]
     steered = count > 0 and OUTER_SD <= scale <= INNER_SD
     curved = carried or steered  # so that each trial needs its own product with the terms
     heights, areas = (
