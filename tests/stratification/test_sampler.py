@@ -106,7 +106,8 @@ def trial_for_nuts(scale=None, arms=False, **options):
 FOR_NUTS = {
     "rasch": {},
     "2pl, quadratic": {"measurement": "2pl", "effect": "quadratic"},
-    "four arms, graded": {"arms": True},
+    # A wider prior lets the traits explain all of an arm's noise, a funnel that NUTS cannot enter.
+    "four arms, graded": {"arms": True, "priors": {"control_slope": 0.15}},
     "pass mark": {"scale": "pass mark", "groups": []},
     "ceiling": {"scale": "ceiling", "groups": []},
     "four levels": {"scale": "four levels", "groups": []},
