@@ -39,13 +39,29 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.docs
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=short)
-def test_notebook_runs_without_stray_warnings(path):
+def test_notebook_runs_without_stray_warnings(path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND")  # so that ArviZ's plots show, as they do for users
     notebook = nbformat.read(path, as_version=4)
     NotebookClient(notebook, timeout=900, resources={"metadata": {"path": path.parent}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     errors = "".join(output.text for output in outputs if output.get("name") == "stderr")
     assert not re.findall(r".*\b(?!Data)\w*Warning.*", errors)
-    assert any("image/png" in output.get("data", {}) for output in outputs)
+    assert not plots_missing(notebook)
+
+
+def plots_missing(notebook):
+    plotting = [
+        c for c in notebook.cells if c.cell_type == "code" and re.search(r"\.plot", c.source)
+    ]
+    assert plotting
+    return [
+        c.source for c in plotting if not any("image/png" in x.get("data", {}) for x in c.outputs)
+    ]
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=short)
+def test_stored_notebook_shows_every_plot(path):
+    assert not plots_missing(nbformat.read(path, as_version=4))
 
 
 @pytest.mark.docs
