@@ -15,7 +15,7 @@ from bayes_edu.models.stratification.data import screening
 from bayes_edu.models.stratification.data.logs import REVERSED
 from bayes_edu.models.stratification.data.specification import Specification
 from bayes_edu.models.stratification.data.trial import Trial
-from bayes_edu.models.stratification.quantities import mean_slope, of_arm
+from bayes_edu.models.stratification.quantities import columns_of, mean_slope, of_arm
 from bayes_edu.output.tables import PROB, intervals, number
 from bayes_edu.priors import Priors
 
@@ -61,9 +61,8 @@ def averages(trial: Trial, draws: xr.Dataset, classical: pd.DataFrame, label: st
     sentences = []
     for name in trial.names[1:]:
         own = of_arm(draws, name)
-        average, _, lower, upper = intervals(own["average_effect"].to_numpy().reshape(-1, 1)).iloc[
-            0
-        ]
+        effects = columns_of(own, "average_effect")
+        average, _, lower, upper = intervals(effects).iloc[0]
         standardized = own["standardized_effect"].mean().item()
         means = classical["mean"].xs(name, level="arm") if trial.several else classical["mean"]
         plain, *adjusted = (number(x) if np.isfinite(x) else "not available" for x in means)
