@@ -38,9 +38,9 @@ def test_insteval_held_out_error(ratings):
     chances = predicted.filter(like="P(").to_numpy()
     loss = -np.log(chances[np.arange(observed.size), observed - 1]).mean()
     print(fit, f"\n{fit.diagnostics.sweeps_per_draw} sweeps a draw; {error=:.5f}, {loss=:.5f}")
-    assert error <= 1.186
-    assert loss <= 1.480
     assert fit.diagnostics.converged
+    assert loss <= 1.480
+    assert error <= 1.186
 
 
 @pytest.mark.filterwarnings("ignore:Separate networks")
