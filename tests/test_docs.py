@@ -50,9 +50,7 @@ def test_notebook_runs_without_stray_warnings(path, monkeypatch):
 
 
 def plots_missing(notebook):
-    plotting = [
-        c for c in notebook.cells if c.cell_type == "code" and re.search(r"\.plot", c.source)
-    ]
+    plotting = [c for c in notebook.cells if c.cell_type == "code" and ".plot" in c.source]
     assert plotting
     return [
         c.source for c in plotting if not any("image/png" in x.get("data", {}) for x in c.outputs)

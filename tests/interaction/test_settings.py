@@ -47,7 +47,6 @@ def test_random_pairs_have_no_tiers(design):
         assert model.options["time"] is False
 
 
-@pytest.mark.filterwarnings("ignore:Separate networks")
 def test_tiers_do_not_sort_teachers_by_their_effects(star):
     """Scores standardized within grade do not say which tier of one class is which of another."""
     level = star.assign(math=star.groupby("gr")["math"].transform(lambda x: x - x.mean()))
